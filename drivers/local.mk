@@ -8,6 +8,10 @@ libcore_la_SOURCES += \
 	%D%/mysql/branches.c \
 	%D%/mysql/cluster.c \
 	%D%/mysql/connect.c \
+	%D%/mysql/deploy.c \
+	%D%/mysql/deploy.h \
+	%D%/mysql/errors.c \
+	%D%/mysql/errors.h \
 	%D%/mysql/mysql_driver.c \
 	%D%/mysql/mysql_driver.h \
 	%D%/mysql/write.c \
@@ -16,6 +20,10 @@ libcore_la_SOURCES += \
 	%D%/postgresql/bell.c \
 	%D%/postgresql/branches.c \
 	%D%/postgresql/connect.c \
+	%D%/postgresql/deploy.c \
+	%D%/postgresql/deploy.h \
+	%D%/postgresql/errors.c \
+	%D%/postgresql/errors.h \
 	%D%/postgresql/postgresql.c \
 	%D%/postgresql/postgresql.h \
 	%D%/postgresql/routines.c \

@@ -1,77 +1,14 @@
-/* The dialect, transactions and deployment. */
+/* The dialect and transactions. */
 #include "mysql/mysql_driver.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "check_up.h"
+#include "mysql/deploy.h"
+#include "mysql/errors.h"
 
 extern const char rmi_schema_mysql[];
-
-/* By the server's number, since the two connectors disagree on SQLSTATEs. */
-static rm_status classify(const char *sqlstate, long native, const char *text)
-{
-    switch (native) {
-    case 1213: /* deadlock */
-    case 1020: /* changed since the snapshot */
-    case 1402: /* branch rolled back */
-    case 1614:
-        return RM_ROLLED_BACK;
-    case 1205:
-        return RM_TIMEOUT;
-    case 1062:
-    case 1440: /* duplicate xid */
-        return RM_EXISTS;
-    case 1397: /* unknown xid */
-        return RM_NOT_FOUND;
-    case 1146: /* no such table */
-    case 1049: /* no such database */
-    case 1046:
-    case 1305: /* no such routine or savepoint */
-        return RM_BAD_SETUP;
-    case 1044:
-    case 1045:
-    case 1142:
-    case 1143:
-    case 1227:
-    case 1370:
-    case 1698:
-        return RM_DENIED;
-    case 1114:
-    case 1021:
-        return RM_DISK_FULL;
-    case 1153:
-    case 2020:
-        return RM_TOO_LARGE;
-    case 1644: /* signalled by a routine */
-        return strstr(text, "claim lost")      ? RMI_CLAIM_LOST
-               : strstr(text, "queue changed") ? RMI_STALE
-                                               : RM_DATABASE_ERROR;
-    case 2026: /* TLS, which is also how a lost connection shows under it */
-        return strstr(text, "certificate") != NULL || strstr(text, "SSL is required") != NULL ||
-                       strstr(text, "alidation") != NULL
-                   ? RM_BAD_SETUP
-                   : RM_UNAVAILABLE;
-    case 1040: /* too many connections */
-    case 1047: /* a cluster's node is not ready */
-    case 1053: /* shutting down */
-    case 1290: /* read-only */
-    case 1836:
-    case 1927: /* killed */
-    case 2002:
-    case 2003:
-    case 2005:
-    case 2006:
-    case 2013:
-    case 2055:
-    case 4031: /* idle for too long */
-        return RM_UNAVAILABLE;
-    default:
-        return strncmp(sqlstate, "08", 2) == 0 ? RM_UNAVAILABLE : RM_DATABASE_ERROR;
-    }
-}
 
 /* MySQL cannot prepare the statements that control a transaction. */
 static rm_status control(rmi_link *link, const char *sql)
@@ -138,44 +75,6 @@ static rm_status uptime(rmi_link *link, int64_t *out_ms)
     return rmi_finish(link);
 }
 
-static void schema_preamble(const rmi_config *config, rmi_buffer *out)
-{
-    if (config->schema != NULL)
-        rmi_buffer_printf(out, "CREATE DATABASE IF NOT EXISTS `%s`;\n\nUSE `%s`;\n\n", config->schema,
-                          config->schema);
-}
-
-static void schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
-{
-    (void)config;
-    static const char *const routines[] = {"rm_write", "rm_ring", "rm_send", "rm_send_bytes"};
-    const char *at = strrchr(role, '@');
-    char account[RMI_MAX_ROLE_BYTES + sizeof "''@''"];
-    if (at == NULL)
-        (void)snprintf(account, sizeof account, "'%s'", role);
-    else
-        (void)snprintf(account, sizeof account, "'%.*s'@'%s'", (int)(at - role), role, at + 1);
-
-    /* Otherwise MariaDB would create a misspelt account, with no password. */
-    rmi_buffer_add_text(
-        out, "SET sql_mode = IF(VERSION() LIKE '%MariaDB%', 'NO_AUTO_CREATE_USER', @@sql_mode);\n");
-    for (const char *const *table = rmi_tables; *table != NULL; table++)
-        rmi_buffer_printf(out, "GRANT %s ON %s TO %s;\n",
-                          may_write ? "SELECT, INSERT, UPDATE, DELETE" : "SELECT",
-                          rmi_table_for(*table, may_write), account);
-    rmi_buffer_printf(out, "GRANT SELECT ON rm_waiting TO %s;\n", account);
-    if (!may_write) {
-        rmi_buffer_printf(out, "GRANT SELECT (queue_id, message_count) ON rm_record TO %s;\n", account);
-        return;
-    }
-    for (size_t i = 0; i < sizeof routines / sizeof *routines; i++)
-        rmi_buffer_printf(out, "GRANT EXECUTE ON PROCEDURE %s TO %s;\n", routines[i], account);
-    rmi_buffer_printf(out,
-                      "-- Only XA needs this, and only MySQL runs it.\n"
-                      "/*!80000 GRANT XA_RECOVER_ADMIN ON *.* TO %s */;\n",
-                      account);
-}
-
 #define ENTRIES(columns) \
     "JSON_TABLE(CONVERT(?3 USING utf8mb4), '$[*]' COLUMNS (a BIGINT PATH '$[0]', " columns ")) list"
 #define UPSERT_GROUPS "INSERT INTO rm_group SELECT ?2, a, b, c FROM {list} ON DUPLICATE KEY UPDATE "
@@ -218,7 +117,10 @@ const rmi_driver rmi_mysql = {
     .dbms_names = (const char *const[]){"MySQL", "MariaDB", NULL},
     .odbc_drivers = (const char *const[]){"MariaDB", "MySQL", NULL},
     .package = "odbc-mariadb",
-    .dialect = {.macros = macros, .classify = classify, .text_as_bytes = true, .packs_row_fields = true},
+    .dialect = {.macros = macros,
+                .classify = rmi_mysql_classify,
+                .text_as_bytes = true,
+                .packs_row_fields = true},
     .qualifier_format = "`%s`.",
     .multi_row_insert = true,
     .body_piece_bytes = 4 * 1024 * 1024,
@@ -233,8 +135,8 @@ const rmi_driver rmi_mysql = {
     .is_same_store = rmi_is_same_store,
 
     .schema_sql = rmi_schema_mysql,
-    .schema_preamble = schema_preamble,
-    .schema_grants = schema_grants,
+    .schema_preamble = rmi_mysql_schema_preamble,
+    .schema_grants = rmi_mysql_schema_grants,
     .deploy_lock_sql = "SELECT GET_LOCK(SHA2(CONCAT_WS('.', DATABASE(), 'rm_deploy'), 224), 50)",
 
     .begin = begin,

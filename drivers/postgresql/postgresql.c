@@ -1,59 +1,12 @@
-/* The dialect, transactions and deployment. */
+/* The dialect and transactions. */
 #include "postgresql/postgresql.h"
-
-#include <string.h>
 
 #include "base/error.h"
 #include "check_up.h"
+#include "postgresql/deploy.h"
+#include "postgresql/errors.h"
 
 extern const char rmi_schema_postgresql[];
-
-static bool is_one_of(const char *sqlstate, const char *prefixes)
-{
-    for (size_t size; *prefixes != '\0'; prefixes += size + (prefixes[size] == ' ')) {
-        size = strcspn(prefixes, " ");
-        if (strncmp(sqlstate, prefixes, size) == 0)
-            return true;
-    }
-    return false;
-}
-
-static rm_status classify(const char *sqlstate, long native, const char *text)
-{
-    (void)native;
-    /* Every failure to connect has one state, so only the text tells them apart. */
-    if (strcmp(sqlstate, "08001") == 0) {
-        if (strstr(text, "authentication failed") || strstr(text, "no password") ||
-            strstr(text, "pg_hba.conf") || strstr(text, "permission denied"))
-            return RM_DENIED;
-        if (strstr(text, "does not exist") || strstr(text, "certificate") ||
-            strstr(text, "does not support SSL"))
-            return RM_BAD_SETUP;
-    }
-    /* While it prepares a statement, the driver passes libpq's own failures on with no state. */
-    if (strcmp(sqlstate, "HY000") == 0 &&
-        (strstr(text, "connection") || strstr(text, "server") || strstr(text, "SSL")))
-        return RM_UNAVAILABLE;
-    /* A commit that stopped waiting for its standby reports success, and only warns. */
-    if (strstr(text, "wait for synchronous replication") != NULL)
-        return RM_UNAVAILABLE;
-    static const struct {
-        const char *prefixes;
-        rm_status status;
-    } classes[] = {{"08 57P 25006 25P03 53300", RM_UNAVAILABLE},
-                   {"40001 40P01 25P02", RM_ROLLED_BACK},
-                   {"55P03 57014", RM_TIMEOUT},
-                   {"23505", RM_EXISTS},
-                   {"42P01 3F000 42883", RM_BAD_SETUP},
-                   {"28 42501", RM_DENIED},
-                   {"53100", RM_DISK_FULL},
-                   {"42704", RM_NOT_FOUND},
-                   {"RM001", RMI_CLAIM_LOST}};
-    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
-        if (is_one_of(sqlstate, classes[i].prefixes))
-            return classes[i].status;
-    return RM_DATABASE_ERROR;
-}
 
 #define PLANNER_SETTINGS \
     "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
@@ -132,38 +85,6 @@ static rm_status uptime(rmi_link *link, int64_t *out_ms)
                          RMI_NO_ARGS, 0, out_ms);
 }
 
-static void schema_preamble(const rmi_config *config, rmi_buffer *out)
-{
-    if (config->schema == NULL)
-        return;
-    /* CREATE SCHEMA IF NOT EXISTS needs the right to create one even when it exists. */
-    rmi_buffer_printf(
-        out,
-        "DO $$ BEGIN IF to_regnamespace('\"%s\"') IS NULL THEN CREATE SCHEMA \"%s\"; END IF; END $$;\n\n"
-        "SET search_path = \"%s\";\n\n",
-        config->schema, config->schema, config->schema);
-}
-
-static void schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
-{
-    /* GRANT itself only warns when it grants nothing. */
-    rmi_buffer_add_text(out, "DO $$ BEGIN IF NOT has_table_privilege('rm_meta', 'SELECT WITH GRANT OPTION') "
-                             "THEN RAISE insufficient_privilege USING MESSAGE = 'only the owner of the "
-                             "tables can grant'; END IF; END $$;\n");
-    if (config->schema != NULL)
-        rmi_buffer_printf(out, "GRANT USAGE ON SCHEMA \"%s\" TO \"%s\";\n", config->schema, role);
-    rmi_buffer_printf(out, "GRANT %s rm_server",
-                      may_write ? "SELECT, INSERT, UPDATE, DELETE ON rm_piece," : "SELECT ON");
-    for (const char *const *table = rmi_tables; *table != NULL; table++)
-        rmi_buffer_printf(out, ", %s", rmi_table_for(*table, may_write));
-    rmi_buffer_printf(out, " TO \"%s\";\nGRANT SELECT ON rm_waiting TO \"%s\";\n", role, role);
-    if (may_write)
-        rmi_buffer_printf(
-            out, "GRANT EXECUTE ON FUNCTION rm_send(text, text), rm_send(text, bytea) TO \"%s\";\n", role);
-    else
-        rmi_buffer_printf(out, "GRANT SELECT (queue_id, message_count) ON rm_record TO \"%s\";\n", role);
-}
-
 #define ENTRIES " FROM jsonb_array_elements(?3::text::jsonb) e) list"
 /* A probe for each entry, which keeps its plan whatever the statistics say. */
 #define PROBES(table, key) \
@@ -210,7 +131,10 @@ const rmi_driver rmi_postgresql = {
     .dbms_names = (const char *const[]){"PostgreSQL", NULL},
     .odbc_drivers = (const char *const[]){"PostgreSQL ANSI", "PostgreSQL", "psqlodbc", NULL},
     .package = "odbc-postgresql",
-    .dialect = {.bytes_as_hex = true, .packs_row_fields = true, .macros = macros, .classify = classify},
+    .dialect = {.bytes_as_hex = true,
+                .packs_row_fields = true,
+                .macros = macros,
+                .classify = rmi_postgresql_classify},
     .qualifier_format = "\"%s\".",
     .body_piece_bytes = 2 * 1024 * 1024,
 
@@ -221,8 +145,8 @@ const rmi_driver rmi_postgresql = {
     .is_same_store = is_same_store,
 
     .schema_sql = rmi_schema_postgresql,
-    .schema_preamble = schema_preamble,
-    .schema_grants = schema_grants,
+    .schema_preamble = rmi_postgresql_schema_preamble,
+    .schema_grants = rmi_postgresql_schema_grants,
     /* A session lock, since only a new transaction is sure to see what the last holder created. */
     .deploy_lock_sql = "SELECT 1 FROM pg_advisory_lock(hashtext('rm_deploy'), 0)",
     .deploy_end_sql = "RESET search_path",
