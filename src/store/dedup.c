@@ -24,7 +24,8 @@ static rm_status admit_one(rmi_link *link, rmi_send *send, int64_t window_ms)
     for (int64_t remaining_ms = INT64_MIN; remaining_ms <= 0;) {
         bool inserted;
         RMI_TRY(rmi_insert_new(link,
-                               "INSERT {or_ignore} INTO rm_dedup VALUES (?1, ?2, {now} + ?3) {on_conflict}",
+                               "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at) "
+                               "VALUES (?1, ?2, {now} + ?3) {on_conflict}",
                                key, &inserted));
         if (inserted)
             return RM_OK;
@@ -65,11 +66,12 @@ static rm_status insert_keys(rmi_tx *tx, const keyed_run *run, rmi_list *list, b
     RMI_TRY(rmi_list_check(list));
     if (has_rivals)
         RMI_TRY(rmi_command(tx->link, "SAVEPOINT new_keys"));
-    RMI_TRY(rmi_execute(
-        tx->link,
-        "INSERT {or_ignore} INTO rm_dedup SELECT ?2, {list_text}, {now} + ?1 FROM {text_list} "
-        "{on_conflict}",
-        RMI_ARGS(rmi_int(run->window_ms), rmi_int(run->queue), rmi_list_argument(list)), &inserted));
+    RMI_TRY(rmi_execute(tx->link,
+                        "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at) "
+                        "SELECT ?2, {list_text}, {now} + ?1 FROM {text_list} "
+                        "{on_conflict}",
+                        RMI_ARGS(rmi_int(run->window_ms), rmi_int(run->queue), rmi_list_argument(list)),
+                        &inserted));
     *out_all = (size_t)inserted == list->count;
     if (has_rivals && !*out_all)
         RMI_TRY(rmi_command(tx->link, "ROLLBACK TO SAVEPOINT new_keys"));
