@@ -93,6 +93,7 @@ include tests/http/local.mk
 include tests/faults/local.mk
 include tests/torture/local.mk
 include tests/cluster/local.mk
+include tests/server/local.mk
 include tests/format/local.mk
 include tests/manual/local.mk
 include tests/fuzz/local.mk

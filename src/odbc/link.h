@@ -60,7 +60,8 @@ typedef struct rmi_link {
     rmi_statement *lent_statements;
     /* The open result. */
     void *result;
-    bool result_is_temporary, has_rows, ends_at_lock;
+    rmi_statement *kept_statement; /* that it belongs to, unless NULL */
+    bool has_rows, ends_at_lock;
     unsigned short column;
     const char *next_field; /* in `scratch` */
     rm_status result_status;
@@ -182,7 +183,7 @@ void rmi_expand(const rmi_link_context *context, const char *sql, rmi_buffer *ou
 
 /* The application's statement, prepared once for this link. */
 rm_status rmi_link_lend_statement(rmi_link *link, const char *sql, void **out);
-rm_status rmi_link_execute_lent(rmi_link *link, void *statement);
+rm_status rmi_link_execute_lent(rmi_link *link, void *handle);
 /* Closes the cursors, and drops the bindings, of the statements lent since the last call. */
 void rmi_link_reclaim_statements(rmi_link *link);
 

@@ -1,4 +1,8 @@
-/* Preparing, binding and running statements. */
+/* Preparing, binding and running statements.
+ *
+ * A statement that has failed is never run again as it is. Once a query has failed after the server named its
+ * columns, as in a wait for a lock, MariaDB's connector waits for ever for the rest of its rows. And psqlODBC
+ * keeps a plan that a changed table has spoiled. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +23,7 @@ struct rmi_statement {
     rmi_marker *markers; /* NULL unless the dialect is `described` */
     bool ends_at_lock;
     bool in_use; /* by the application, in this transaction */
+    bool failed; /* in the application's hands */
     UT_hash_handle hh;
     char sql[];
 };
@@ -33,15 +38,18 @@ static void free_statement(rmi_statement *statement)
     free(statement);
 }
 
+static void forget_statement(rmi_statement **table, rmi_statement *statement)
+{
+    HASH_DEL(*table, statement);
+    free_statement(statement);
+}
+
 /* Frees the oldest statements until @p keep remain. */
 static void trim_statements(rmi_statement **table, unsigned keep)
 {
     // NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow uthash
-    while (*table != NULL && HASH_COUNT(*table) > keep) {
-        rmi_statement *oldest = *table;
-        HASH_DEL(*table, oldest);
-        free_statement(oldest);
-    }
+    while (*table != NULL && HASH_COUNT(*table) > keep)
+        forget_statement(table, *table);
     // NOLINTEND(clang-analyzer-unix.Malloc)
 }
 
@@ -183,10 +191,10 @@ static void run(rmi_link *link, const char *direct)
         check_warning(link);
 }
 
-static void open_result(rmi_link *link, bool temporary)
+static void open_result(rmi_link *link)
 {
     link->result = NULL;
-    link->result_is_temporary = temporary;
+    link->kept_statement = NULL;
     link->has_rows = link->ends_at_lock = false;
     link->result_status = RM_OK;
 }
@@ -194,13 +202,14 @@ static void open_result(rmi_link *link, bool temporary)
 void rmi_query(rmi_link *link, const char *sql, rmi_arguments arguments)
 {
     rmi_statement *statement = NULL;
-    open_result(link, false);
+    open_result(link);
     if (link->forgets_statements)
         trim_statements(&link->statements, 0);
     link->result_status = find_statement(link, &link->statements, sql, &statement);
     if (link->result_status != RM_OK)
         return;
     link->result = statement->handle;
+    link->kept_statement = statement;
     link->ends_at_lock = statement->ends_at_lock;
     for (size_t i = 0; i < statement->marker_count; i++) {
         if (statement->positions[i] >= arguments.count)
@@ -220,7 +229,7 @@ void rmi_query(rmi_link *link, const char *sql, rmi_arguments arguments)
 
 static void run_direct(rmi_link *link, const rmi_buffer *text)
 {
-    open_result(link, true);
+    open_result(link);
     link->result_status = text->failed ? rmi_no_memory() : new_handle(link, &link->result);
     if (link->result_status == RM_OK)
         run(link, text->data);
@@ -240,10 +249,12 @@ rm_status rmi_finish(rmi_link *link)
         /* A later statement of a routine reports its error only here, and the link is unusable until then. */
         while (link->has_rows && !link->broken && rmi_check_result(link, SQLMoreResults(link->result)))
             continue;
-        if (link->result_is_temporary)
+        if (link->kept_statement == NULL)
             SQLFreeHandle(SQL_HANDLE_STMT, link->result);
-        else
+        else if (link->result_status == RM_OK || link->result_status == RM_EXISTS)
             SQLFreeStmt(link->result, SQL_CLOSE);
+        else
+            forget_statement(&link->statements, link->kept_statement);
         link->result = NULL;
     }
     rmi_link_set_busy(link, false);
@@ -298,12 +309,35 @@ rm_status rmi_commandf(rmi_link *link, const char *format, ...)
     return rmi_command(link, sql);
 }
 
+/* The application may have called SQLExecute() itself. */
+static bool has_failed(const rmi_statement *statement)
+{
+    SQLCHAR state[6] = "";
+    SQLINTEGER native;
+    SQLSMALLINT size;
+    SQLGetDiagRec(SQL_HANDLE_STMT, statement->handle, 1, state, &native, NULL, 0, &size);
+    return statement->failed || (state[0] != '\0' && memcmp(state, "01", 2) != 0);
+}
+
 static void reset_statement(rmi_statement *statement)
 {
+    statement->failed = has_failed(statement);
     SQLFreeStmt(statement->handle, SQL_CLOSE);
     SQLFreeStmt(statement->handle, SQL_UNBIND);
     SQLFreeStmt(statement->handle, SQL_RESET_PARAMS);
     statement->in_use = false;
+}
+
+/* On the same handle, which the application holds, and which keeps its bindings. */
+static rm_status prepare_again_if_failed(rmi_link *link, rmi_statement *statement)
+{
+    if (statement == NULL || !statement->failed)
+        return RM_OK;
+    SQLFreeStmt(statement->handle, SQL_CLOSE);
+    if (!SQL_SUCCEEDED(SQLPrepare(statement->handle, (SQLCHAR *)statement->sql, SQL_NTS)))
+        return rmi_diagnose(link, SQL_HANDLE_STMT, statement->handle);
+    statement->failed = false;
+    return RM_OK;
 }
 
 rm_status rmi_link_lend_statement(rmi_link *link, const char *sql, void **out)
@@ -312,22 +346,29 @@ rm_status rmi_link_lend_statement(rmi_link *link, const char *sql, void **out)
     RMI_TRY(find_statement(link, &link->lent_statements, sql, &statement));
     if (statement->in_use)
         reset_statement(statement);
+    RMI_TRY(prepare_again_if_failed(link, statement));
     statement->in_use = true;
     *out = statement->handle;
     return RM_OK;
 }
 
 /* The link is not marked busy, since reply_timeout is only for the library's own statements. */
-rm_status rmi_link_execute_lent(rmi_link *link, void *statement)
+rm_status rmi_link_execute_lent(rmi_link *link, void *handle)
 {
-    SQLRETURN result = SQLExecute(statement);
+    rmi_statement *statement = link->lent_statements;
+    while (statement != NULL && statement->handle != handle)
+        statement = statement->hh.next;
+    RMI_TRY(prepare_again_if_failed(link, statement));
+    SQLRETURN result = SQLExecute(handle);
     if (result == SQL_NEED_DATA) {
-        SQLCancel(statement);
+        SQLCancel(handle);
         return rmi_fail(RM_UNSUPPORTED, "a parameter is to be given at execution: call SQLExecute() instead");
     }
     if (SQL_SUCCEEDED(result) || result == SQL_NO_DATA)
         return RM_OK;
-    return rmi_diagnose(link, SQL_HANDLE_STMT, statement);
+    if (statement != NULL)
+        statement->failed = true;
+    return rmi_diagnose(link, SQL_HANDLE_STMT, handle);
 }
 
 void rmi_link_reclaim_statements(rmi_link *link)
