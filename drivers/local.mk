@@ -1,6 +1,8 @@
 libcore_la_SOURCES += \
 	%D%/simple_write.c \
 	%D%/simple_write.h \
+	%D%/hirdb/deploy.c \
+	%D%/hirdb/deploy.h \
 	%D%/hirdb/hirdb.c \
 	%D%/hirdb/hirdb.h \
 	%D%/hirdb/restate.c \
@@ -29,6 +31,8 @@ libcore_la_SOURCES += \
 	%D%/postgresql/routines.c \
 	%D%/sqlite/native.c \
 	%D%/sqlite/connect.c \
+	%D%/sqlite/deploy.c \
+	%D%/sqlite/deploy.h \
 	%D%/sqlite/inherited.c \
 	%D%/sqlite/memory.c \
 	%D%/sqlite/side_file.c \

@@ -150,6 +150,7 @@ CREATE TABLE rm_owner (
     "host"       VARCHAR(255) NOT NULL,
     "app_id"     VARCHAR(1024) NOT NULL,
     "user_id"    VARCHAR(1024) NOT NULL,
+    "beats"      DECIMAL(19) DEFAULT 0 NOT NULL,
     PRIMARY KEY ("id")
 );
 
@@ -190,6 +191,37 @@ CREATE TABLE rm_depth (
     PRIMARY KEY ("queue_id")
 );
 
+-- A message that a transaction of the application's has removed, whose group and depth are still to be
+-- brought up to date.
+CREATE TABLE rm_departure (
+    "queue_id"   DECIMAL(19) NOT NULL,
+    "id"         DECIMAL(19) NOT NULL,
+    "group_lane" DECIMAL(19) NOT NULL,
+    "leaves"     SMALLINT NOT NULL,
+    PRIMARY KEY ("queue_id", "id")
+);
+
+-- What has left a queue with a maximum depth. Its depth is rm_depth's, less this and the departures' leaves.
+CREATE TABLE rm_outflow (
+    "queue_id" DECIMAL(19) NOT NULL,
+    "departed" DECIMAL(19) NOT NULL,
+    PRIMARY KEY ("queue_id")
+);
+
+-- Whoever locks a row has the turn at that queue's background work. Queue 0 stands for the whole store.
+CREATE TABLE rm_upkeep (
+    "queue_id" DECIMAL(19) NOT NULL,
+    "done_at"  DECIMAL(19) NOT NULL,
+    PRIMARY KEY ("queue_id")
+);
+
+-- The row that writers to a queue share, and that a change to its structure locks alone.
+CREATE TABLE rm_queue_gate (
+    "queue_id" DECIMAL(19) NOT NULL,
+    "version"  DECIMAL(19) NOT NULL,
+    PRIMARY KEY ("queue_id")
+);
+
 CREATE TABLE rm_group (
     "queue_id" DECIMAL(19) NOT NULL,
     "lane"     DECIMAL(19) NOT NULL,
@@ -206,9 +238,10 @@ CREATE TABLE rm_block (
 );
 
 CREATE TABLE rm_dedup (
-    "queue_id"   DECIMAL(19) NOT NULL,
-    "dedup_key"  VARCHAR(255) NOT NULL,
-    "expires_at" DECIMAL(19) NOT NULL,
+    "queue_id"    DECIMAL(19) NOT NULL,
+    "dedup_key"   VARCHAR(255) NOT NULL,
+    "expires_at"  DECIMAL(19) NOT NULL,
+    "fingerprint" DECIMAL(19) DEFAULT 0 NOT NULL,
     PRIMARY KEY ("queue_id", "dedup_key")
 );
 
@@ -239,9 +272,25 @@ CREATE TABLE rm_tally (
 INSERT INTO rm_queue VALUES (NEXT VALUE FOR rm_queue_ids, 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0,
                              86400000, 0, NULL, NULL, NULL);
 
-INSERT INTO rm_head ("queue_id") SELECT "id" FROM rm_queue;
+INSERT INTO rm_head ("queue_id", "version") SELECT "id", "version" FROM rm_queue
+WHERE "id" NOT IN (SELECT "queue_id" FROM rm_head);
 
-INSERT INTO rm_tally ("queue_id") SELECT "id" FROM rm_queue;
+INSERT INTO rm_queue_gate ("queue_id", "version") SELECT "id", "version" FROM rm_queue
+WHERE "id" NOT IN (SELECT "queue_id" FROM rm_queue_gate);
+
+INSERT INTO rm_tally ("queue_id") SELECT "id" FROM rm_queue WHERE "id" NOT IN (SELECT "queue_id" FROM rm_tally);
+
+INSERT INTO rm_upkeep ("queue_id", "done_at") SELECT "id", 0 FROM rm_queue
+WHERE "id" NOT IN (SELECT "queue_id" FROM rm_upkeep);
+
+INSERT INTO rm_upkeep ("queue_id", "done_at") SELECT 0, 0 FROM rm_queue
+WHERE "name" = 'RM.DEAD' AND 0 NOT IN (SELECT "queue_id" FROM rm_upkeep);
+
+INSERT INTO rm_outflow ("queue_id", "departed") SELECT "queue_id", 0 FROM rm_depth
+WHERE "queue_id" NOT IN (SELECT "queue_id" FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta VALUES (1, 1, rm_ms(CURRENT_TIMESTAMP(6)), 0);
+INSERT INTO rm_meta SELECT 2, 2, rm_ms(CURRENT_TIMESTAMP(6)), 0
+FROM rm_queue WHERE "name" = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
+
+UPDATE rm_meta SET "format" = 2, "oldest_reader" = 2 WHERE "format" < 2;

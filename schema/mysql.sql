@@ -126,7 +126,8 @@ CREATE TABLE IF NOT EXISTS rm_owner (
     retired    TINYINT NOT NULL, -- 1 once taken for dead, 2 when its temporary queues have gone too
     host       VARBINARY(255) NOT NULL,
     app_id     VARBINARY(1024) NOT NULL,
-    user_id    VARBINARY(1024) NOT NULL
+    user_id    VARBINARY(1024) NOT NULL,
+    beats      BIGINT  NOT NULL DEFAULT 0
 ) ENGINE = InnoDB;
 
 CREATE TABLE IF NOT EXISTS rm_client (
@@ -163,6 +164,34 @@ CREATE TABLE IF NOT EXISTS rm_depth (
     depth    BIGINT NOT NULL
 ) ENGINE = InnoDB;
 
+-- A message that a transaction of the application's has removed, whose group and depth are still to be
+-- brought up to date.
+CREATE TABLE IF NOT EXISTS rm_departure (
+    queue_id   BIGINT  NOT NULL,
+    id         BIGINT  NOT NULL,
+    group_lane BIGINT  NOT NULL,
+    leaves     TINYINT NOT NULL,
+    PRIMARY KEY (queue_id, id)
+) ENGINE = InnoDB;
+
+-- What has left a queue with a maximum depth. Its depth is rm_depth's, less this and the departures' leaves.
+CREATE TABLE IF NOT EXISTS rm_outflow (
+    queue_id BIGINT NOT NULL PRIMARY KEY,
+    departed BIGINT NOT NULL
+) ENGINE = InnoDB;
+
+-- Whoever locks a row has the turn at that queue's background work. Queue 0 stands for the whole store.
+CREATE TABLE IF NOT EXISTS rm_upkeep (
+    queue_id BIGINT NOT NULL PRIMARY KEY,
+    done_at  BIGINT NOT NULL
+) ENGINE = InnoDB;
+
+-- The row that writers to a queue share, and that a change to its structure locks alone.
+CREATE TABLE IF NOT EXISTS rm_queue_gate (
+    queue_id BIGINT NOT NULL PRIMARY KEY,
+    version  BIGINT NOT NULL
+) ENGINE = InnoDB;
+
 CREATE TABLE IF NOT EXISTS rm_group (
     queue_id BIGINT NOT NULL,
     lane     BIGINT NOT NULL,
@@ -179,9 +208,10 @@ CREATE TABLE IF NOT EXISTS rm_block (
 ) ENGINE = InnoDB;
 
 CREATE TABLE IF NOT EXISTS rm_dedup (
-    queue_id   BIGINT NOT NULL,
-    dedup_key  VARBINARY(255) NOT NULL,
-    expires_at BIGINT NOT NULL,
+    queue_id    BIGINT NOT NULL,
+    dedup_key   VARBINARY(255) NOT NULL,
+    expires_at  BIGINT NOT NULL,
+    fingerprint BIGINT NOT NULL DEFAULT 0, -- of what was sent under the key; 0 for none
     PRIMARY KEY (queue_id, dedup_key),
     KEY by_time (expires_at)
 ) ENGINE = InnoDB;
@@ -261,7 +291,7 @@ DROP PROCEDURE IF EXISTS rm_write //
 CREATE PROCEDURE rm_write(setting INT, writer BIGINT, receipt BIGINT,
                           old_queue BIGINT, old_version BIGINT, old_lane BIGINT, old_id BIGINT, old_token BIGINT,
                           new_queue BIGINT, new_version BIGINT, new_lane BIGINT, new_group BIGINT, new_time BIGINT,
-                          new_correlation BIGINT, traits INT, new_id BINARY(16), new_origin BLOB, new_extras BLOB,
+                          new_correlation BIGINT, traits INT, new_id BINARY(16), new_origin BLOB, new_extras MEDIUMBLOB,
                           new_body MEDIUMBLOB, old_rows TEXT CHARACTER SET utf8mb4,
                           new_rows MEDIUMTEXT CHARACTER SET utf8mb4) SQL SECURITY INVOKER
 BEGIN
@@ -380,14 +410,29 @@ END //
 
 DELIMITER ;
 
-INSERT IGNORE INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
+INSERT INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
                       async_send, read_ahead, skip_dead, default_priority, max_deliveries, max_depth,
                       max_message_bytes, max_property_bytes, default_ttl_ms, dedup_window_ms, keep_ms)
-VALUES ('RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0);
+SELECT 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
+FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM rm_queue WHERE name = 'RM.DEAD');
 
-INSERT IGNORE INTO rm_head (queue_id) SELECT id FROM rm_queue;
+INSERT INTO rm_head (queue_id, version) SELECT id, version FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_head);
 
-INSERT IGNORE INTO rm_tally (queue_id) SELECT id FROM rm_queue;
+INSERT INTO rm_queue_gate (queue_id, version) SELECT id, version FROM rm_queue
+WHERE id NOT IN (SELECT queue_id FROM rm_queue_gate);
+
+INSERT INTO rm_tally (queue_id) SELECT id FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_tally);
+
+INSERT INTO rm_upkeep (queue_id, done_at) SELECT id, 0 FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_upkeep);
+
+INSERT INTO rm_upkeep (queue_id, done_at) SELECT 0, 0 FROM rm_queue
+WHERE name = 'RM.DEAD' AND 0 NOT IN (SELECT queue_id FROM rm_upkeep);
+
+INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
+WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta VALUES (1, 1, CONV(LEFT(SHA2(UUID(), 256), 15), 16, 10), 0);
+INSERT INTO rm_meta SELECT 2, 2, CONV(LEFT(SHA2(UUID(), 256), 15), 16, 10), 0
+FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
+
+UPDATE rm_meta SET format = 2, oldest_reader = 2 WHERE format < 2;

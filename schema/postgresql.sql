@@ -4,14 +4,14 @@
 -- Each routine records this path, so no caller can put other objects in the place of ours.
 SELECT set_config('search_path', quote_ident(current_schema()) || ', pg_temp', false);
 
-CREATE TABLE rm_meta (
+CREATE TABLE IF NOT EXISTS rm_meta (
     format        integer NOT NULL,
     oldest_reader integer NOT NULL, -- a library must know at least this format
     store_id      bigint  NOT NULL,
     tidied_at     bigint  NOT NULL
 );
 
-CREATE TABLE rm_queue (
+CREATE TABLE IF NOT EXISTS rm_queue (
     id                 bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name               text COLLATE "C" NOT NULL UNIQUE,
     version            bigint   NOT NULL,
@@ -38,7 +38,7 @@ CREATE TABLE rm_queue (
 );
 
 -- Where claims on a queue start, and who has the turn on a serial one.
-CREATE TABLE rm_head (
+CREATE TABLE IF NOT EXISTS rm_head (
     queue_id     bigint PRIMARY KEY,
     version      bigint NOT NULL DEFAULT 1,
     holder       bigint NOT NULL DEFAULT 0,
@@ -49,7 +49,7 @@ CREATE TABLE rm_head (
 
 -- Lanes 0 to 9 are ready, priority 9 first; lane 10 is delayed; a higher one waits behind a group's head.
 -- Half of each page stays free so that a claim rewrites the row in place and touches no index.
-CREATE TABLE rm_message (
+CREATE TABLE IF NOT EXISTS rm_message (
     queue_id    bigint   NOT NULL,
     lane        bigint   NOT NULL,
     id          bigint GENERATED ALWAYS AS IDENTITY,
@@ -76,28 +76,28 @@ CREATE TABLE rm_message (
 -- Uncompressed, so that a large body can be read in pieces.
 ALTER TABLE rm_message ALTER body SET STORAGE EXTERNAL;
 
-CREATE INDEX rm_message_by_id ON rm_message (message_id);
+CREATE INDEX IF NOT EXISTS rm_message_by_id ON rm_message (message_id);
 
-CREATE INDEX rm_message_by_correlation ON rm_message (correlation) WHERE correlation IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rm_message_by_correlation ON rm_message (correlation) WHERE correlation IS NOT NULL;
 
-CREATE INDEX rm_message_by_time ON rm_message (wake_at, queue_id, lane, id) WHERE wake_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rm_message_by_time ON rm_message (wake_at, queue_id, lane, id) WHERE wake_at IS NOT NULL;
 
 -- Consumed messages of a queue that keeps them.
-CREATE TABLE rm_kept (
+CREATE TABLE IF NOT EXISTS rm_kept (
     LIKE rm_message INCLUDING STORAGE,
     consumed_at bigint NOT NULL,
     kept_until  bigint NOT NULL,
     PRIMARY KEY (queue_id, id)
 );
 
-CREATE INDEX rm_kept_by_id ON rm_kept (message_id);
+CREATE INDEX IF NOT EXISTS rm_kept_by_id ON rm_kept (message_id);
 
-CREATE INDEX rm_kept_by_correlation ON rm_kept (correlation) WHERE correlation IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rm_kept_by_correlation ON rm_kept (correlation) WHERE correlation IS NOT NULL;
 
-CREATE INDEX rm_kept_by_time ON rm_kept (kept_until);
+CREATE INDEX IF NOT EXISTS rm_kept_by_time ON rm_kept (kept_until);
 
 -- Each transaction that makes rows claimable says which.
-CREATE TABLE rm_notice (
+CREATE TABLE IF NOT EXISTS rm_notice (
     queue_id bigint NOT NULL,
     xid      xid8   NOT NULL DEFAULT pg_current_xact_id(),
     lane     bigint NOT NULL,
@@ -105,17 +105,17 @@ CREATE TABLE rm_notice (
     high_id  bigint NOT NULL
 ) WITH (vacuum_truncate = off);
 
-CREATE INDEX rm_notice_by_xid ON rm_notice (queue_id, xid);
+CREATE INDEX IF NOT EXISTS rm_notice_by_xid ON rm_notice (queue_id, xid);
 
 -- Emptied by a crash or a failover, and given another xmin by a restore: then no cursor can be trusted.
-CREATE UNLOGGED TABLE rm_server (
+CREATE UNLOGGED TABLE IF NOT EXISTS rm_server (
     only_row   boolean PRIMARY KEY DEFAULT true,
     id         uuid   NOT NULL DEFAULT gen_random_uuid(),
     started_at bigint NOT NULL
 );
 
 -- A large value on its way in. No row outlasts its transaction.
-CREATE UNLOGGED TABLE rm_piece (
+CREATE UNLOGGED TABLE IF NOT EXISTS rm_piece (
     xid     xid8   NOT NULL DEFAULT pg_current_xact_id(),
     start   bigint NOT NULL,
     content bytea  NOT NULL,
@@ -125,7 +125,7 @@ CREATE UNLOGGED TABLE rm_piece (
 ALTER TABLE rm_piece ALTER content SET STORAGE EXTERNAL;
 
 -- A connection that consumes.
-CREATE TABLE rm_owner (
+CREATE TABLE IF NOT EXISTS rm_owner (
     id         bigint PRIMARY KEY,
     started_at bigint   NOT NULL,
     beat_at    bigint   NOT NULL,
@@ -136,16 +136,17 @@ CREATE TABLE rm_owner (
     retired    smallint NOT NULL, -- 1 once taken for dead, 2 when its temporary queues have gone too
     host       text     NOT NULL,
     app_id     text     NOT NULL,
-    user_id    text     NOT NULL
+    user_id    text     NOT NULL,
+    beats      bigint   NOT NULL DEFAULT 0
 ) WITH (fillfactor = 20);
 
-CREATE TABLE rm_client (
+CREATE TABLE IF NOT EXISTS rm_client (
     client_id text COLLATE "C" PRIMARY KEY,
     owner     bigint NOT NULL
 );
 
 -- Where to find the rows of a claim.
-CREATE TABLE rm_claim (
+CREATE TABLE IF NOT EXISTS rm_claim (
     owner      bigint   NOT NULL,
     token      bigint   NOT NULL,
     part       bigint   NOT NULL,
@@ -158,7 +159,7 @@ CREATE TABLE rm_claim (
     PRIMARY KEY (owner, token, part)
 ) WITH (vacuum_truncate = off);
 
-CREATE TABLE rm_receipt (
+CREATE TABLE IF NOT EXISTS rm_receipt (
     owner      bigint   NOT NULL,
     serial_no  bigint   NOT NULL,
     written_at bigint   NOT NULL,
@@ -167,12 +168,40 @@ CREATE TABLE rm_receipt (
 ) WITH (vacuum_truncate = off);
 
 -- Only for queues with a maximum depth.
-CREATE TABLE rm_depth (
+CREATE TABLE IF NOT EXISTS rm_depth (
     queue_id bigint PRIMARY KEY,
     depth    bigint NOT NULL
 ) WITH (fillfactor = 10);
 
-CREATE TABLE rm_group (
+-- A message that a transaction of the application's has removed, whose group and depth are still to be
+-- brought up to date.
+CREATE TABLE IF NOT EXISTS rm_departure (
+    queue_id   bigint   NOT NULL,
+    id         bigint   NOT NULL,
+    group_lane bigint   NOT NULL,
+    leaves     smallint NOT NULL,
+    PRIMARY KEY (queue_id, id)
+) WITH (vacuum_truncate = off);
+
+-- What has left a queue with a maximum depth. Its depth is rm_depth's, less this and the departures' leaves.
+CREATE TABLE IF NOT EXISTS rm_outflow (
+    queue_id bigint PRIMARY KEY,
+    departed bigint NOT NULL
+) WITH (fillfactor = 10);
+
+-- Whoever locks a row has the turn at that queue's background work. Queue 0 stands for the whole store.
+CREATE TABLE IF NOT EXISTS rm_upkeep (
+    queue_id bigint PRIMARY KEY,
+    done_at  bigint NOT NULL
+) WITH (fillfactor = 50);
+
+-- The row that writers to a queue share, and that a change to its structure locks alone.
+CREATE TABLE IF NOT EXISTS rm_queue_gate (
+    queue_id bigint PRIMARY KEY,
+    version  bigint NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS rm_group (
     queue_id bigint NOT NULL,
     lane     bigint NOT NULL,
     head_id  bigint NOT NULL,
@@ -181,22 +210,23 @@ CREATE TABLE rm_group (
 ) WITH (fillfactor = 50);
 
 -- The messages, backing off or dead, that a serial queue waits behind.
-CREATE TABLE rm_block (
+CREATE TABLE IF NOT EXISTS rm_block (
     queue_id bigint NOT NULL,
     id       bigint NOT NULL,
     PRIMARY KEY (queue_id, id)
 );
 
-CREATE TABLE rm_dedup (
-    queue_id   bigint NOT NULL,
-    dedup_key  text COLLATE "C" NOT NULL,
-    expires_at bigint NOT NULL,
+CREATE TABLE IF NOT EXISTS rm_dedup (
+    queue_id    bigint NOT NULL,
+    dedup_key   text COLLATE "C" NOT NULL,
+    expires_at  bigint NOT NULL,
+    fingerprint bigint NOT NULL DEFAULT 0, -- of what was sent under the key; 0 for none
     PRIMARY KEY (queue_id, dedup_key)
 );
 
-CREATE INDEX rm_dedup_by_time ON rm_dedup (expires_at);
+CREATE INDEX IF NOT EXISTS rm_dedup_by_time ON rm_dedup (expires_at);
 
-CREATE TABLE rm_record (
+CREATE TABLE IF NOT EXISTS rm_record (
     kind          text COLLATE "C" NOT NULL,
     name          text COLLATE "C" NOT NULL,
     version       bigint NOT NULL,
@@ -210,21 +240,21 @@ CREATE TABLE rm_record (
 ALTER TABLE rm_record ALTER content SET STORAGE EXTERNAL;
 
 -- Running totals, added to every few seconds.
-CREATE TABLE rm_tally (
+CREATE TABLE IF NOT EXISTS rm_tally (
     queue_id bigint PRIMARY KEY,
     sent     bigint NOT NULL DEFAULT 0,
     consumed bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 
 -- What a monitoring role may read in place of rm_record: all but the tokens for other sites.
-CREATE VIEW rm_open_record AS
+CREATE OR REPLACE VIEW rm_open_record AS
 SELECT kind, name, version, changed_at, queue_id, message_count,
        CASE WHEN kind <> 'site' THEN content
             WHEN convert_from(content, 'UTF8')::jsonb ->> 'token' IS NULL THEN content
             ELSE convert_to((convert_from(content, 'UTF8')::jsonb || '{"token": "(withheld)"}')::text, 'UTF8') END AS content
 FROM rm_record;
 
-CREATE VIEW rm_waiting AS
+CREATE OR REPLACE VIEW rm_waiting AS
 SELECT q.name AS queue, m.id AS position,
        'ID:' || encode(m.message_id, 'hex')::uuid AS message_id,
        CASE WHEN m.token <> 0 THEN 'claimed' WHEN m.lane < 10 THEN 'ready' WHEN m.lane = 10 THEN 'delayed'
@@ -238,16 +268,16 @@ FROM rm_message m JOIN rm_queue q ON q.id = m.queue_id;
 
 -- The routines carry their own planner settings: stale statistics must not turn a probe into a scan.
 
-CREATE FUNCTION rm_now() RETURNS bigint LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION rm_now() RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT (pg_catalog.date_part('epoch', pg_catalog.statement_timestamp()) * 1000)::bigint
 $$;
 
 -- The advisory lock that writers to a queue share, and that changing the queue takes alone.
-CREATE FUNCTION rm_gate_key(queue bigint) RETURNS bigint LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION rm_gate_key(queue bigint) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT ('rm_queue'::regclass::oid::bigint << 32) # queue
 $$;
 
-CREATE FUNCTION rm_gate(queue bigint, alone bigint) RETURNS bigint LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION rm_gate(queue bigint, alone bigint) RETURNS bigint LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     IF alone <> 0 THEN
@@ -258,18 +288,18 @@ BEGIN
     RETURN (SELECT version FROM rm_queue WHERE id = queue);
 END $$;
 
-CREATE FUNCTION rm_staged() RETURNS bytea LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+CREATE OR REPLACE FUNCTION rm_staged() RETURNS bytea LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
     SELECT string_agg(content, '' ORDER BY start) FROM rm_piece WHERE xid = pg_current_xact_id()
 $$;
 
 -- Whether the open transaction is the one that was lent to the application under this mark.
-CREATE FUNCTION rm_is_marked(mark bigint) RETURNS boolean LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION rm_is_marked(mark bigint) RETURNS boolean LANGUAGE sql AS $$
     -- A client that freezes before its COMMIT must not keep its rows locked.
     SELECT CASE WHEN current_setting('rm.mark', true) = mark::text
                 THEN set_config('idle_in_transaction_session_timeout', '25s', true) <> '' ELSE false END
 $$;
 
-CREATE FUNCTION rm_claim_lost() RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION rm_claim_lost() RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RAISE 'claim lost' USING ERRCODE = 'RM001';
 END $$;
@@ -278,7 +308,7 @@ END $$;
 -- way, as when a queue has changed, and 2 if the transaction is not the marked one.
 
 -- At most one acknowledgement and one send, which is worth sparing the arrays. A queue of 0 means none.
-CREATE FUNCTION rm_write_one(mark bigint, flush bigint, writer bigint, receipt bigint,
+CREATE OR REPLACE FUNCTION rm_write_one(mark bigint, flush bigint, writer bigint, receipt bigint,
                              old_queue bigint, old_version bigint, old_lane bigint, old_id bigint, old_token bigint,
                              new_queue bigint, new_version bigint, new_lane bigint, new_group bigint, new_time bigint,
                              new_correlation bigint, traits bigint, new_id bytea, new_origin bytea, new_extras bytea,
@@ -331,7 +361,7 @@ END $$;
 
 -- The arrays are flat: gates as (queue, version), acknowledgements as (queue, lane, id, token), the ready lanes
 -- sent to as (queue, lane), and sends as fourteen numbers each, which end with offsets into heads and bodies.
-CREATE FUNCTION rm_write(mark bigint, flush bigint, writer bigint, receipt bigint, gates bigint[], acks bigint[],
+CREATE OR REPLACE FUNCTION rm_write(mark bigint, flush bigint, writer bigint, receipt bigint, gates bigint[], acks bigint[],
                          tokens bigint[], lanes bigint[], sends bigint[], heads bytea, bodies bytea)
 RETURNS integer LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
@@ -401,10 +431,13 @@ BEGIN
 END $$;
 
 -- A consumer's place in a queue: no claimable row lay below these floors in this snapshot.
-CREATE TYPE rm_cursor AS (server text, generation bigint, seen pg_snapshot, floors bigint[]);
+DO $$ BEGIN
+    CREATE TYPE rm_cursor AS (server text, generation bigint, seen pg_snapshot, floors bigint[]);
+EXCEPTION WHEN duplicate_object THEN
+END $$;
 
 -- The notices that a snapshot could not see. Inlined into the routines below, whose settings apply.
-CREATE FUNCTION rm_news(queue bigint, seen pg_snapshot) RETURNS SETOF rm_notice LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION rm_news(queue bigint, seen pg_snapshot) RETURNS SETOF rm_notice LANGUAGE sql STABLE AS $$
     SELECT * FROM rm_notice
     WHERE queue_id = queue AND xid >= pg_snapshot_xmax(seen) AND xid < pg_snapshot_xmax(pg_current_snapshot())
     UNION ALL
@@ -413,7 +446,7 @@ CREATE FUNCTION rm_news(queue bigint, seen pg_snapshot) RETURNS SETOF rm_notice 
 $$;
 
 -- The server's token, which it makes when there is none.
-CREATE FUNCTION rm_server_token() RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE OR REPLACE FUNCTION rm_server_token() RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     token text := (SELECT id || ':' || xmin FROM rm_server);
 BEGIN
@@ -425,7 +458,7 @@ BEGIN
 END $$;
 
 -- Brings a cursor up to the calling statement's snapshot, which a STABLE routine shares.
-CREATE FUNCTION rm_advance(queue bigint, c rm_cursor, server text) RETURNS rm_cursor LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION rm_advance(queue bigint, c rm_cursor, server text) RETURNS rm_cursor LANGUAGE plpgsql STABLE AS $$
 DECLARE
     head rm_head;
     news record;
@@ -454,7 +487,7 @@ END $$;
 -- Claims up to `wanted` rows. The driver charges for each column, so a row's small ones travel as one text. The
 -- first row has the queue's version, whether a suspect barred the way, whether rows were passed over, and as its
 -- origin the new cursor. A suspect is claimed alone, and only with fewer deliveries than suspect_limit.
-CREATE FUNCTION rm_claim_next(queue bigint, known_version bigint, place text, wanted bigint, max_id bigint,
+CREATE OR REPLACE FUNCTION rm_claim_next(queue bigint, known_version bigint, place text, wanted bigint, max_id bigint,
                               inline_bytes bigint, suspect_limit bigint, claimer bigint, claim bigint, is_once bigint)
 RETURNS TABLE (fields text, origin text, extras text, fate text, body bytea)
 LANGUAGE plpgsql
@@ -522,7 +555,7 @@ END $$;
 
 -- For a selective consumer: the ranges of ids that have become claimable since its cursor. The first row has
 -- lane -1 and the new cursor; its low_id is 1 if the old one was of no use.
-CREATE FUNCTION rm_changes(queue bigint, place text)
+CREATE OR REPLACE FUNCTION rm_changes(queue bigint, place text)
 RETURNS TABLE (lane bigint, low_id bigint, high_id bigint, new_place text) LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -541,7 +574,7 @@ BEGIN
 END $$;
 
 -- Which of these queues have had news since the last poll. The row with id 0 has what to pass next time.
-CREATE FUNCTION rm_poll(queues bigint[], place text)
+CREATE OR REPLACE FUNCTION rm_poll(queues bigint[], place text)
 RETURNS TABLE (id bigint, version bigint, news integer, new_place text) LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -558,7 +591,7 @@ BEGIN
 END $$;
 
 -- Deletes the notices that each queue's saved cursor has seen, and saves a fresh one.
-CREATE FUNCTION rm_prune() RETURNS integer LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION rm_prune() RETURNS integer LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
     head rm_head;
@@ -583,7 +616,7 @@ BEGIN
     RETURN 0;
 END $$;
 
-CREATE FUNCTION rm_send_body(queue text, kind integer, content bytea) RETURNS text LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION rm_send_body(queue text, kind integer, content bytea) RETURNS text LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     q rm_queue;
@@ -624,24 +657,39 @@ END $$;
 
 -- Sends to a shared queue in the caller's transaction, and returns the message id. In plain SQL these two would be
 -- planned anew for each call.
-CREATE FUNCTION rm_send(queue text, body text) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
+CREATE OR REPLACE FUNCTION rm_send(queue text, body text) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path FROM CURRENT AS $$ BEGIN RETURN rm_send_body(queue, 1, convert_to(body, 'UTF8')); END $$;
 
-CREATE FUNCTION rm_send(queue text, body bytea) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
+CREATE OR REPLACE FUNCTION rm_send(queue text, body bytea) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path FROM CURRENT AS $$ BEGIN RETURN rm_send_body(queue, 2, body); END $$;
 
 REVOKE ALL ON FUNCTION rm_send(text, text), rm_send(text, bytea), rm_send_body FROM PUBLIC;
 
-INSERT INTO rm_server (started_at) VALUES (0);
+INSERT INTO rm_server (started_at) SELECT 0 WHERE NOT EXISTS (SELECT FROM rm_meta) ON CONFLICT DO NOTHING;
 
 INSERT INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
                       async_send, read_ahead, skip_dead, default_priority, max_deliveries, max_depth,
                       max_message_bytes, max_property_bytes, default_ttl_ms, dedup_window_ms, keep_ms)
-VALUES ('RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0);
+SELECT 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
+WHERE NOT EXISTS (SELECT 1 FROM rm_queue WHERE name = 'RM.DEAD');
 
-INSERT INTO rm_head (queue_id) SELECT id FROM rm_queue;
+INSERT INTO rm_head (queue_id, version) SELECT id, version FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_head);
 
-INSERT INTO rm_tally (queue_id) SELECT id FROM rm_queue;
+INSERT INTO rm_queue_gate (queue_id, version) SELECT id, version FROM rm_queue
+WHERE id NOT IN (SELECT queue_id FROM rm_queue_gate);
+
+INSERT INTO rm_tally (queue_id) SELECT id FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_tally);
+
+INSERT INTO rm_upkeep (queue_id, done_at) SELECT id, 0 FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_upkeep);
+
+INSERT INTO rm_upkeep (queue_id, done_at) SELECT 0, 0 FROM rm_queue
+WHERE name = 'RM.DEAD' AND 0 NOT IN (SELECT queue_id FROM rm_upkeep);
+
+INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
+WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta VALUES (1, 1, ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint, 0);
+INSERT INTO rm_meta SELECT 2, 2, ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint, 0
+FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
+
+UPDATE rm_meta SET format = 2, oldest_reader = 2 WHERE format < 2;

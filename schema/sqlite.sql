@@ -1,13 +1,13 @@
 -- Reliable Messaging on SQLite 3.38 or later. A blank line ends a statement. Times are milliseconds since 1970.
 
-CREATE TABLE rm_meta (
+CREATE TABLE IF NOT EXISTS rm_meta (
     format        INTEGER NOT NULL,
     oldest_reader INTEGER NOT NULL, -- a library must know at least this format
     store_id      INTEGER NOT NULL,
     tidied_at     INTEGER NOT NULL
 );
 
-CREATE TABLE rm_queue (
+CREATE TABLE IF NOT EXISTS rm_queue (
     id                 INTEGER PRIMARY KEY AUTOINCREMENT,
     name               TEXT NOT NULL UNIQUE,
     version            INTEGER NOT NULL,
@@ -34,7 +34,7 @@ CREATE TABLE rm_queue (
 );
 
 -- Where claims on a queue start, and who has the turn on a serial one.
-CREATE TABLE rm_head (
+CREATE TABLE IF NOT EXISTS rm_head (
     queue_id     INTEGER PRIMARY KEY,
     version      INTEGER NOT NULL DEFAULT 1,
     holder       INTEGER NOT NULL DEFAULT 0,
@@ -44,7 +44,7 @@ CREATE TABLE rm_head (
 );
 
 -- Lanes 0 to 9 are ready, priority 9 first; lane 10 is delayed; a higher one waits behind a group's head.
-CREATE TABLE rm_message (
+CREATE TABLE IF NOT EXISTS rm_message (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     queue_id    INTEGER NOT NULL,
     lane        INTEGER NOT NULL,
@@ -68,16 +68,16 @@ CREATE TABLE rm_message (
     body        BLOB
 );
 
-CREATE INDEX rm_message_by_lane ON rm_message (queue_id, lane);
+CREATE INDEX IF NOT EXISTS rm_message_by_lane ON rm_message (queue_id, lane);
 
-CREATE INDEX rm_message_by_id ON rm_message (message_id);
+CREATE INDEX IF NOT EXISTS rm_message_by_id ON rm_message (message_id);
 
-CREATE INDEX rm_message_by_correlation ON rm_message (correlation) WHERE correlation IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rm_message_by_correlation ON rm_message (correlation) WHERE correlation IS NOT NULL;
 
-CREATE INDEX rm_message_by_time ON rm_message (wake_at, queue_id, lane) WHERE wake_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rm_message_by_time ON rm_message (wake_at, queue_id, lane) WHERE wake_at IS NOT NULL;
 
 -- Consumed messages of a queue that keeps them.
-CREATE TABLE rm_kept (
+CREATE TABLE IF NOT EXISTS rm_kept (
     id          INTEGER PRIMARY KEY,
     queue_id    INTEGER NOT NULL,
     consumed_at INTEGER NOT NULL,
@@ -102,16 +102,16 @@ CREATE TABLE rm_kept (
     body        BLOB
 );
 
-CREATE INDEX rm_kept_by_queue ON rm_kept (queue_id);
+CREATE INDEX IF NOT EXISTS rm_kept_by_queue ON rm_kept (queue_id);
 
-CREATE INDEX rm_kept_by_id ON rm_kept (message_id);
+CREATE INDEX IF NOT EXISTS rm_kept_by_id ON rm_kept (message_id);
 
-CREATE INDEX rm_kept_by_correlation ON rm_kept (correlation) WHERE correlation IS NOT NULL;
+CREATE INDEX IF NOT EXISTS rm_kept_by_correlation ON rm_kept (correlation) WHERE correlation IS NOT NULL;
 
-CREATE INDEX rm_kept_by_time ON rm_kept (kept_until);
+CREATE INDEX IF NOT EXISTS rm_kept_by_time ON rm_kept (kept_until);
 
 -- Old rows that have become claimable again, for consumers with a selector.
-CREATE TABLE rm_notice (
+CREATE TABLE IF NOT EXISTS rm_notice (
     queue_id   INTEGER NOT NULL,
     generation INTEGER NOT NULL,
     lane       INTEGER NOT NULL,
@@ -121,7 +121,7 @@ CREATE TABLE rm_notice (
 ) WITHOUT ROWID;
 
 -- A connection that consumes. Its lock and heartbeat are in a file beside the database.
-CREATE TABLE rm_owner (
+CREATE TABLE IF NOT EXISTS rm_owner (
     id         INTEGER PRIMARY KEY,
     started_at INTEGER NOT NULL,
     beat_at    INTEGER NOT NULL,
@@ -132,16 +132,17 @@ CREATE TABLE rm_owner (
     retired    INTEGER NOT NULL, -- 1 once taken for dead, 2 when its temporary queues have gone too
     host       TEXT    NOT NULL,
     app_id     TEXT    NOT NULL,
-    user_id    TEXT    NOT NULL
+    user_id    TEXT    NOT NULL,
+    beats      INTEGER NOT NULL DEFAULT 0
 );
 
-CREATE TABLE rm_client (
+CREATE TABLE IF NOT EXISTS rm_client (
     client_id TEXT PRIMARY KEY,
     owner     INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 -- Where to find the rows of a claim.
-CREATE TABLE rm_claim (
+CREATE TABLE IF NOT EXISTS rm_claim (
     owner      INTEGER NOT NULL,
     token      INTEGER NOT NULL,
     part       INTEGER NOT NULL,
@@ -154,7 +155,7 @@ CREATE TABLE rm_claim (
     PRIMARY KEY (owner, token, part)
 ) WITHOUT ROWID;
 
-CREATE TABLE rm_receipt (
+CREATE TABLE IF NOT EXISTS rm_receipt (
     owner      INTEGER NOT NULL,
     serial_no  INTEGER NOT NULL,
     written_at INTEGER NOT NULL,
@@ -163,12 +164,40 @@ CREATE TABLE rm_receipt (
 ) WITHOUT ROWID;
 
 -- Only for queues with a maximum depth.
-CREATE TABLE rm_depth (
+CREATE TABLE IF NOT EXISTS rm_depth (
     queue_id INTEGER PRIMARY KEY,
     depth    INTEGER NOT NULL
 );
 
-CREATE TABLE rm_group (
+-- A message that a transaction of the application's has removed, whose group and depth are still to be
+-- brought up to date.
+CREATE TABLE IF NOT EXISTS rm_departure (
+    queue_id   INTEGER NOT NULL,
+    id         INTEGER NOT NULL,
+    group_lane INTEGER NOT NULL,
+    leaves     INTEGER NOT NULL,
+    PRIMARY KEY (queue_id, id)
+) WITHOUT ROWID;
+
+-- What has left a queue with a maximum depth. Its depth is rm_depth's, less this and the departures' leaves.
+CREATE TABLE IF NOT EXISTS rm_outflow (
+    queue_id INTEGER PRIMARY KEY,
+    departed INTEGER NOT NULL
+);
+
+-- Whoever locks a row has the turn at that queue's background work. Queue 0 stands for the whole store.
+CREATE TABLE IF NOT EXISTS rm_upkeep (
+    queue_id INTEGER PRIMARY KEY,
+    done_at  INTEGER NOT NULL
+);
+
+-- The row that writers to a queue share, and that a change to its structure locks alone.
+CREATE TABLE IF NOT EXISTS rm_queue_gate (
+    queue_id INTEGER PRIMARY KEY,
+    version  INTEGER NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS rm_group (
     queue_id INTEGER NOT NULL,
     lane     INTEGER NOT NULL,
     head_id  INTEGER NOT NULL,
@@ -177,22 +206,23 @@ CREATE TABLE rm_group (
 ) WITHOUT ROWID;
 
 -- The messages, backing off or dead, that a serial queue waits behind.
-CREATE TABLE rm_block (
+CREATE TABLE IF NOT EXISTS rm_block (
     queue_id INTEGER NOT NULL,
     id       INTEGER NOT NULL,
     PRIMARY KEY (queue_id, id)
 ) WITHOUT ROWID;
 
-CREATE TABLE rm_dedup (
-    queue_id   INTEGER NOT NULL,
-    dedup_key  TEXT    NOT NULL,
-    expires_at INTEGER NOT NULL,
+CREATE TABLE IF NOT EXISTS rm_dedup (
+    queue_id    INTEGER NOT NULL,
+    dedup_key   TEXT    NOT NULL,
+    expires_at  INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL DEFAULT 0, -- of what was sent under the key; 0 for none
     PRIMARY KEY (queue_id, dedup_key)
 ) WITHOUT ROWID;
 
-CREATE INDEX rm_dedup_by_time ON rm_dedup (expires_at);
+CREATE INDEX IF NOT EXISTS rm_dedup_by_time ON rm_dedup (expires_at);
 
-CREATE TABLE rm_record (
+CREATE TABLE IF NOT EXISTS rm_record (
     kind          TEXT    NOT NULL,
     name          TEXT    NOT NULL,
     version       INTEGER NOT NULL,
@@ -204,11 +234,13 @@ CREATE TABLE rm_record (
 );
 
 -- Running totals, added to every few seconds.
-CREATE TABLE rm_tally (
+CREATE TABLE IF NOT EXISTS rm_tally (
     queue_id INTEGER PRIMARY KEY,
     sent     INTEGER NOT NULL DEFAULT 0,
     consumed INTEGER NOT NULL DEFAULT 0
 );
+
+DROP VIEW IF EXISTS rm_waiting;
 
 CREATE VIEW rm_waiting AS
 SELECT q.name AS queue, m.id AS position,
@@ -225,8 +257,12 @@ SELECT q.name AS queue, m.id AS position,
        m.extras AS headers
 FROM rm_message m JOIN rm_queue q ON q.id = m.queue_id;
 
+DROP VIEW IF EXISTS rm_send;
+
 -- Inserting (queue, body) here sends to a shared queue: a blob as bytes, anything else as text.
 CREATE VIEW rm_send (queue, body) AS SELECT NULL, NULL WHERE 0;
+
+DROP VIEW IF EXISTS rm_target;
 
 CREATE VIEW rm_target AS
 SELECT a.name AS called, q.*, CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER) AS moment
@@ -255,11 +291,26 @@ END;
 INSERT INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
                       async_send, read_ahead, skip_dead, default_priority, max_deliveries, max_depth,
                       max_message_bytes, max_property_bytes, default_ttl_ms, dedup_window_ms, keep_ms)
-VALUES ('RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0);
+SELECT 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
+WHERE NOT EXISTS (SELECT 1 FROM rm_queue WHERE name = 'RM.DEAD');
 
-INSERT INTO rm_head (queue_id) SELECT id FROM rm_queue;
+INSERT INTO rm_head (queue_id, version) SELECT id, version FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_head);
 
-INSERT INTO rm_tally (queue_id) SELECT id FROM rm_queue;
+INSERT INTO rm_queue_gate (queue_id, version) SELECT id, version FROM rm_queue
+WHERE id NOT IN (SELECT queue_id FROM rm_queue_gate);
+
+INSERT INTO rm_tally (queue_id) SELECT id FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_tally);
+
+INSERT INTO rm_upkeep (queue_id, done_at) SELECT id, 0 FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_upkeep);
+
+INSERT INTO rm_upkeep (queue_id, done_at) SELECT 0, 0 FROM rm_queue
+WHERE name = 'RM.DEAD' AND 0 NOT IN (SELECT queue_id FROM rm_upkeep);
+
+INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
+WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta VALUES (1, 1, random() & 0xFFFFFFFFFFFFFFF, 0);
+INSERT INTO rm_meta SELECT 2, 2, random() & 0xFFFFFFFFFFFFFFF, 0
+FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
+
+UPDATE rm_meta SET format = 2, oldest_reader = 2 WHERE format < 2;

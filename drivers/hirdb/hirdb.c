@@ -5,9 +5,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "hirdb/deploy.h"
 #include "store/admin.h"
-
-extern const char rmi_schema_hirdb[];
 
 /* By SQLCODE, since by default the SQLSTATE says no more than whether the transaction was rolled back. */
 static rm_status classify(const char *sqlstate, long native, const char *text)
@@ -82,19 +81,6 @@ static rm_status check_up(rmi_database *database, rmi_link *link, rmi_checkup *o
     return RM_OK;
 }
 
-static void schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
-{
-    (void)config;
-    if (may_write)
-        rmi_buffer_printf(out,
-                          "GRANT SELECT, INSERT ON rm_lent TO %s;\nGRANT SELECT ON rm_open_record TO %s;\n",
-                          role, role);
-    for (const char *const *table = rmi_tables; *table != NULL; table++)
-        rmi_buffer_printf(out, "GRANT %s ON %s TO %s;\n",
-                          may_write ? "SELECT, INSERT, UPDATE, DELETE" : "SELECT",
-                          rmi_table_for(*table, may_write), role);
-}
-
 static const rmi_macro macros[] = {{"now", "rm_ms(CURRENT_TIMESTAMP(6))"},
                                    {"lock", RMI_HIRDB_EXCLUSIVE},
                                    {"skip_locked", RMI_HIRDB_EXCLUSIVE " " RMI_HIRDB_NO_WAIT},
@@ -127,8 +113,7 @@ const rmi_driver rmi_hirdb = {
     .configure = configure,
     .is_same_store = rmi_is_same_store,
 
-    .schema_sql = rmi_schema_hirdb,
-    .schema_grants = schema_grants,
+    .deployment = &rmi_hirdb_deployment,
 
     .begin = begin,
     .end = rmi_link_end_transaction,

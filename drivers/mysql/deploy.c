@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
-void rmi_mysql_schema_preamble(const rmi_config *config, rmi_buffer *out)
+static void preamble(const rmi_config *config, rmi_buffer *out)
 {
     if (config->schema != NULL)
         rmi_buffer_printf(out, "CREATE DATABASE IF NOT EXISTS `%s`;\n\nUSE `%s`;\n\n", config->schema,
                           config->schema);
 }
 
-void rmi_mysql_schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
+static void grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
 {
     (void)config;
     static const char *const routines[] = {"rm_write", "rm_ring", "rm_send", "rm_send_bytes"};
@@ -40,3 +40,13 @@ void rmi_mysql_schema_grants(const rmi_config *config, const char *role, bool ma
                       "/*!80000 GRANT XA_RECOVER_ADMIN ON *.* TO %s */;\n",
                       account);
 }
+
+extern const char rmi_schema_mysql[], rmi_mysql_2[];
+
+const rmi_deployment rmi_mysql_deployment = {
+    .schema_sql = rmi_schema_mysql,
+    .migration_sql = rmi_mysql_2,
+    .preamble = preamble,
+    .grants = grants,
+    .lock_sql = "SELECT GET_LOCK(SHA2(CONCAT_WS('.', DATABASE(), 'rm_deploy'), 224), 50)",
+};

@@ -8,8 +8,6 @@
 #include "mysql/deploy.h"
 #include "mysql/errors.h"
 
-extern const char rmi_schema_mysql[];
-
 /* MySQL cannot prepare the statements that control a transaction. */
 static rm_status control(rmi_link *link, const char *sql)
 {
@@ -134,10 +132,7 @@ const rmi_driver rmi_mysql = {
     .release_link = free,
     .is_same_store = rmi_is_same_store,
 
-    .schema_sql = rmi_schema_mysql,
-    .schema_preamble = rmi_mysql_schema_preamble,
-    .schema_grants = rmi_mysql_schema_grants,
-    .deploy_lock_sql = "SELECT GET_LOCK(SHA2(CONCAT_WS('.', DATABASE(), 'rm_deploy'), 224), 50)",
+    .deployment = &rmi_mysql_deployment,
 
     .begin = begin,
     .end = end,

@@ -1,6 +1,6 @@
 #include "postgresql/deploy.h"
 
-void rmi_postgresql_schema_preamble(const rmi_config *config, rmi_buffer *out)
+static void preamble(const rmi_config *config, rmi_buffer *out)
 {
     if (config->schema == NULL)
         return;
@@ -12,7 +12,7 @@ void rmi_postgresql_schema_preamble(const rmi_config *config, rmi_buffer *out)
         config->schema, config->schema, config->schema);
 }
 
-void rmi_postgresql_schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
+static void grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
 {
     /* GRANT itself only warns when it grants nothing. */
     rmi_buffer_add_text(out, "DO $$ BEGIN IF NOT has_table_privilege('rm_meta', 'SELECT WITH GRANT OPTION') "
@@ -31,3 +31,15 @@ void rmi_postgresql_schema_grants(const rmi_config *config, const char *role, bo
     else
         rmi_buffer_printf(out, "GRANT SELECT (queue_id, message_count) ON rm_record TO \"%s\";\n", role);
 }
+
+extern const char rmi_schema_postgresql[], rmi_postgresql_2[];
+
+const rmi_deployment rmi_postgresql_deployment = {
+    .schema_sql = rmi_schema_postgresql,
+    .migration_sql = rmi_postgresql_2,
+    .preamble = preamble,
+    .grants = grants,
+    /* A session lock, since only a new transaction is sure to see what the last holder created. */
+    .lock_sql = "SELECT 1 FROM pg_advisory_lock(hashtext('rm_deploy'), 0)",
+    .end_sql = "RESET search_path",
+};

@@ -6,8 +6,6 @@
 #include "postgresql/deploy.h"
 #include "postgresql/errors.h"
 
-extern const char rmi_schema_postgresql[];
-
 #define PLANNER_SETTINGS \
     "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 
@@ -144,12 +142,7 @@ const rmi_driver rmi_postgresql = {
     .configure = rmi_postgresql_configure,
     .is_same_store = is_same_store,
 
-    .schema_sql = rmi_schema_postgresql,
-    .schema_preamble = rmi_postgresql_schema_preamble,
-    .schema_grants = rmi_postgresql_schema_grants,
-    /* A session lock, since only a new transaction is sure to see what the last holder created. */
-    .deploy_lock_sql = "SELECT 1 FROM pg_advisory_lock(hashtext('rm_deploy'), 0)",
-    .deploy_end_sql = "RESET search_path",
+    .deployment = &rmi_postgresql_deployment,
 
     .begin = begin,
     .end = rmi_postgresql_end,

@@ -5,8 +5,7 @@
 
 #include "base/error.h"
 #include "check_up.h"
-
-extern const char rmi_schema_sqlite[];
+#include "sqlite/deploy.h"
 
 /* The driver gives SQLite's primary result code, and one SQLSTATE for all. */
 static rm_status classify(const char *sqlstate, long native, const char *text)
@@ -206,8 +205,7 @@ const rmi_driver rmi_sqlite = {
     .release = rmi_sqlite_release,
     .is_same_store = rmi_sqlite_is_same_store,
 
-    .schema_sql = rmi_schema_sqlite,
-    .schema_is_template = true,
+    .deployment = &rmi_sqlite_deployment,
 
     .begin = begin,
     .end = end,

@@ -5,7 +5,7 @@
 #include "store/driver.h"
 
 /* The format of the tables that this library writes. */
-#define RMI_FORMAT 1
+#define RMI_FORMAT 2
 
 /* Connects only if the URL does not say which database it is. Release it even after a failure. */
 rm_status rmi_database_init(rmi_database *database, const rmi_config *config);

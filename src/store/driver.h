@@ -60,6 +60,7 @@ typedef enum rmi_link_role {
 } rmi_link_role;
 
 typedef struct rmi_driver rmi_driver;
+typedef struct rmi_deployment rmi_deployment;
 struct rmi_checkup;
 
 /* A store's database, as its driver sees it. */
@@ -230,17 +231,7 @@ struct rmi_driver {
     /* Whether the application's handle reaches these tables. It must leave the transaction sound. */
     rm_status (*is_same_store)(rmi_database *database, rmi_link *link, bool *out);
 
-    /* ---- Deploying. */
-    const char *schema_sql;
-    /* Optional: statements, with blank lines between, that come before the schema. */
-    void (*schema_preamble)(const rmi_config *config, rmi_buffer *out);
-    /* Optional: one role's grants, a statement a line. One in a comment is for a DBA to run or leave. */
-    void (*schema_grants)(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out);
-    bool schema_is_template;
-    /* Optional: gives 1 once it keeps other deployers out until the link closes. */
-    const char *deploy_lock_sql;
-    /* Optional: undoes the preamble, which behind a pooler would reach other clients. */
-    const char *deploy_end_sql;
+    const rmi_deployment *deployment; /* see store/deployment.h */
 
     /* ---- Transactions. */
     rm_status (*begin)(rmi_database *database, rmi_link *link, unsigned flags);

@@ -10,6 +10,7 @@ libcore_la_SOURCES += \
 	%D%/database.c \
 	%D%/database.h \
 	%D%/dedup.c \
+	%D%/deployment.h \
 	%D%/driver.h \
 	%D%/edit.c \
 	%D%/floor.c \

@@ -88,7 +88,7 @@ rm_status rmi_owner_register(rmi_tx *tx, void *unused)
                                     rmi_text(app_id), rmi_text(tx->database->user));
     RMI_TRY(rmi_insert_new(
         tx->link,
-        "INSERT {or_ignore} INTO rm_owner VALUES (?, {now}, {now}, ?, ?, ?, ?, 0, ?, ?, ?) {on_conflict}",
+        "INSERT {or_ignore} INTO rm_owner VALUES (?, {now}, {now}, ?, ?, ?, ?, 0, ?, ?, ?, 0) {on_conflict}",
         values, &inserted));
     return inserted
                ? RM_OK

@@ -158,7 +158,7 @@ static rm_status next_step(rmi_tx *tx, void *context)
 static rm_status read_next(rmi_store *store, listing *list)
 {
     rm_status status = rmi_run(store, RMI_READ, next_step, list);
-    if (status != RM_DENIED || list->through_view || store->database.driver->schema_grants == NULL)
+    if (status != RM_DENIED || list->through_view || store->database.driver->one_writer)
         return status;
     list->through_view = true;
     RMI_TRY(rmi_run(store, RMI_READ, next_step, list));

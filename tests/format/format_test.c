@@ -209,6 +209,8 @@ RM_TEST(a_store_of_format_1_opens_whole)
 {
     RM_ONLY_IF(fx_database()->durable && !fx_on_stand_in());
     setenv("RM_URL", restore("1"), 1);
+    if (!fx_on("sqlite"))
+        output_of(fx_rmctl(NULL, "init"));
     rm_connection *connection = fx_connect(NULL);
     expect_bodies(session_on(connection, RM_TRANSACTED));
     expect_groups(session_on(connection, RM_TRANSACTED));

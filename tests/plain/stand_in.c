@@ -13,6 +13,7 @@
 #include "mysql/mysql_driver.h"
 #include "postgresql/postgresql.h"
 #include "sqlite/sqlite.h"
+#include "store/deployment.h"
 
 typedef struct rule {
     const char *pattern;
@@ -134,12 +135,13 @@ static rm_status configure(rmi_database *database, rmi_link *link, rmi_link_role
 
 static void schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
 {
-    rmi_hirdb.schema_grants(config, role, may_write, out);
+    rmi_hirdb.deployment->grants(config, role, may_write, out);
     if (config->schema != NULL)
         rmi_buffer_printf(out, "GRANT USAGE ON SCHEMA \"%s\" TO %s;\n", config->schema, role);
 }
 
 static rmi_driver stand_in;
+static rmi_deployment deployment;
 static rmi_buffer schema;
 
 __attribute__((constructor)) static void make_stand_in(void)
@@ -149,7 +151,7 @@ __attribute__((constructor)) static void make_stand_in(void)
         for (rule *each = lists[i]; each->pattern != NULL; each++)
             if (regcomp(&each->compiled, each->pattern, REG_EXTENDED) != 0)
                 abort();
-    rmi_buffer_add_text(&schema, rmi_hirdb.schema_sql);
+    rmi_buffer_add_text(&schema, rmi_hirdb.deployment->schema_sql);
     translate(schema_rules, &schema);
 
     stand_in = rmi_hirdb;
@@ -162,9 +164,11 @@ __attribute__((constructor)) static void make_stand_in(void)
     stand_in.configure = configure;
     stand_in.dialect.classify = rmi_postgresql.dialect.classify;
     stand_in.dialect.restate = restate;
-    stand_in.schema_sql = schema.data;
-    stand_in.schema_preamble = rmi_postgresql.schema_preamble;
-    stand_in.schema_grants = schema_grants;
+    stand_in.deployment = &deployment;
+    deployment = *rmi_hirdb.deployment;
+    deployment.schema_sql = schema.data;
+    deployment.preamble = rmi_postgresql.deployment->preamble;
+    deployment.grants = schema_grants;
 }
 
 const rmi_driver *const rmi_drivers[] = {&rmi_sqlite, &stand_in, &rmi_mysql, NULL};

@@ -52,7 +52,7 @@ RM_TEST(tables_too_new_for_this_library_are_refused)
     rm_connection *connection = NULL;
     fx_sql(NULL, "UPDATE %srm_meta SET format = 3", fx_default_store()->prefix);
     fx_connect(fx_url());
-    fx_sql(NULL, "UPDATE %srm_meta SET oldest_reader = 2", fx_default_store()->prefix);
+    fx_sql(NULL, "UPDATE %srm_meta SET oldest_reader = 3", fx_default_store()->prefix);
     RM_EXPECT_ERROR(rm_connection_open(fx_url(), &connection), RM_BAD_SETUP, "upgrade");
 }
 
