@@ -37,6 +37,36 @@ RM_API rm_status rm_session_get_mode(rm_session *session, rm_session_mode *out);
 RM_API rm_status rm_session_commit(rm_session *session);
 /** Discards the sends and the SQL, and redelivers the received messages at once and in order. */
 RM_API rm_status rm_session_rollback(rm_session *session);
+
+typedef enum rm_rollback_cause {
+    /** Counted. After its last delivery a message is dead, unless others were received with it, since any
+     *  of them may be the one at fault. */
+    RM_ROLLBACK_FAILED = 0,
+    RM_ROLLBACK_POSTPONED = 1,   /**< not counted */
+    RM_ROLLBACK_INTERRUPTED = 2, /**< counted, but never dead for it */
+    RM_ROLLBACK_REJECTED = 3     /**< dead at once */
+} rm_rollback_cause;
+
+/** For a delay: as long as a handler with the default options waits after this many deliveries. */
+#define RM_BACK_OFF (-1)
+
+typedef struct rm_rollback_options {
+    size_t size;
+    rm_rollback_cause cause;
+    int64_t delay_ms;  /**< until the next delivery, or RM_BACK_OFF */
+    const char *error; /**< kept with each message as its last error; may be NULL */
+} rm_rollback_options;
+
+#define RM_ROLLBACK_OPTIONS_INIT                                           \
+    {                                                                      \
+        sizeof(rm_rollback_options), RM_ROLLBACK_FAILED, RM_BACK_OFF, NULL \
+    }
+
+/** Rolls back, and returns the received messages as a handler would. NULL @p options are the defaults. */
+RM_API rm_status rm_session_rollback_with(rm_session *session, const rm_rollback_options *options);
+/** Has the commit keep the messages received so far for at least @p keep_ms, as a queue's `keep_ms` does. */
+RM_API rm_status rm_session_keep(rm_session *session, int64_t keep_ms);
+
 /** Without a transaction: redelivers all that is unacknowledged. */
 RM_API rm_status rm_session_recover(rm_session *session);
 /** Returns the last @p count unacknowledged messages to their queues as if they had not been received:

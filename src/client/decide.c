@@ -1,6 +1,8 @@
 /* A session's transaction: which unit a call belongs to, and the calls that decide it. */
 #include "base/text.h"
+#include "client/check.h"
 #include "client/session.h"
+#include "client/worker.h"
 
 bool rmi_session_acknowledges_itself(const rm_session *session)
 {
@@ -64,6 +66,52 @@ rm_status rm_session_rollback(rm_session *session)
         session->lender = NULL;
         rmi_unit_rollback(&session->main, NULL);
     }
+    return rmi_session_leave(session, status);
+}
+
+static rm_status roll_back_with(rm_session *session, const rm_rollback_options *options)
+{
+    static const rmi_return_kind kinds[] = {[RM_ROLLBACK_FAILED] = RMI_RETURN_COUNTED,
+                                            [RM_ROLLBACK_POSTPONED] = RMI_RETURN_UNCOUNTED,
+                                            [RM_ROLLBACK_INTERRUPTED] = RMI_RETURN_EXCUSED,
+                                            [RM_ROLLBACK_REJECTED] = RMI_RETURN_REJECTED};
+    const rmi_work *work = session->main.work;
+    rmi_return how = {.kind = kinds[options->cause], .delay_ms = options->delay_ms, .error = options->error};
+    RMI_TRY(check_own_transaction(session, "roll back"));
+    if (how.kind == RMI_RETURN_COUNTED && rmi_work_held(work) > 1)
+        how.kind = RMI_RETURN_EXCUSED;
+    /* The clock's low digits are noise enough. */
+    if (how.delay_ms == RM_BACK_OFF)
+        how.delay_ms = rmi_backoff_ms(&(rm_handler_options)RM_HANDLER_OPTIONS_INIT,
+                                      rmi_work_most_deliveries(work), (uint64_t)rmi_now());
+    session->lender = NULL;
+    rmi_unit_rollback(&session->main, &how);
+    return RM_OK;
+}
+
+rm_status rm_session_rollback_with(rm_session *session, const rm_rollback_options *options)
+{
+    rm_rollback_options chosen = RM_ROLLBACK_OPTIONS_INIT;
+    char error[RMI_ERROR_BYTES];
+    RMI_TRY(rmi_options_read(&chosen, options));
+    RMI_TRY(
+        rmi_check_range("the cause of a rollback", chosen.cause, RM_ROLLBACK_FAILED, RM_ROLLBACK_REJECTED));
+    if (chosen.delay_ms != RM_BACK_OFF)
+        RMI_TRY(rmi_check_duration("a delay", chosen.delay_ms));
+    /* The text may be rm_last_error() itself. */
+    rmi_text_copy(error, sizeof error, chosen.error != NULL ? chosen.error : "");
+    chosen.error = error;
+    RMI_TRY(rmi_session_enter(session));
+    return rmi_session_leave(session, roll_back_with(session, &chosen));
+}
+
+rm_status rm_session_keep(rm_session *session, int64_t keep_ms)
+{
+    RMI_TRY(rmi_check_duration("the time to keep", keep_ms));
+    RMI_TRY(rmi_session_enter(session));
+    rm_status status = check_own_transaction(session, "keep the messages of");
+    if (status == RM_OK)
+        rmi_work_keep(session->main.work, keep_ms);
     return rmi_session_leave(session, status);
 }
 

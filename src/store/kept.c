@@ -1,4 +1,4 @@
-/* Copies of consumed messages, for a queue that keeps them. */
+/* Copies of consumed messages, for a queue or a session that keeps them. */
 #include "store/parcel.h"
 
 #define COLUMNS                                                                                              \
@@ -32,11 +32,14 @@ rm_status rmi_keep(rmi_tx *tx, rmi_row *const *rows, size_t count)
     size_t longest = rmi_takes_lists(tx) ? RMI_LIST_ENTRIES : 1;
     for (size_t start = 0, end = 0; start < count; start = end) {
         const rmi_queue *queue;
-        while (end < count && end - start < longest && rows[end]->token == rows[start]->token)
+        while (end < count && end - start < longest && rows[end]->token == rows[start]->token &&
+               rows[end]->keep_ms == rows[start]->keep_ms)
             end++;
         RMI_TRY(rmi_ledger_queue(tx, rows[start]->key.queue, &queue));
-        if (queue->options.keep_ms > 0)
-            RMI_TRY(keep_run(tx, rows + start, end - start, queue->options.keep_ms));
+        int64_t keep_ms =
+            rows[start]->keep_ms > queue->options.keep_ms ? rows[start]->keep_ms : queue->options.keep_ms;
+        if (keep_ms > 0)
+            RMI_TRY(keep_run(tx, rows + start, end - start, keep_ms));
     }
     return RM_OK;
 }

@@ -83,6 +83,7 @@ typedef struct rmi_row {
     int64_t follows_id; /* if known, that of the claim's previous row */
     bool provisional;   /* claimed inside the application's transaction, so undone with it */
     bool has_turn;      /* delivered from a serial queue */
+    int64_t keep_ms;    /* once consumed, if that is longer than its queue's */
     /* On its way back. */
     bool returning, expired;
     rmi_return_kind return_kind;

@@ -106,6 +106,10 @@ rm_status rmi_work_send(rmi_work *work, rmi_queue *queue, const rm_message *mess
 rm_status rmi_work_change_record(rmi_work *work, const rm_record_change *change);
 /* The number of received messages that await a decision. */
 size_t rmi_work_held(const rmi_work *work);
+/* The highest delivery count among them. */
+int rmi_work_most_deliveries(const rmi_work *work);
+/* Has the commit keep copies of them for at least this long. */
+void rmi_work_keep(rmi_work *work, int64_t keep_ms);
 
 typedef enum rmi_return_kind {
     RMI_RETURN_COUNTED,   /* dead if that was its last delivery */

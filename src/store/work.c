@@ -128,6 +128,20 @@ size_t rmi_work_held(const rmi_work *work)
     return work->parcel.acks.count;
 }
 
+int rmi_work_most_deliveries(const rmi_work *work)
+{
+    int64_t most = 0;
+    for (const rmi_row *row = work->parcel.acks.first; row != NULL; row = row->next)
+        most = row->deliveries > most ? row->deliveries : most;
+    return most < INT32_MAX ? (int)most : INT32_MAX;
+}
+
+void rmi_work_keep(rmi_work *work, int64_t keep_ms)
+{
+    for (rmi_row *row = work->parcel.acks.first; row != NULL; row = row->next)
+        row->keep_ms = keep_ms;
+}
+
 size_t rmi_work_duplicates(const rmi_work *work)
 {
     return work->duplicates;

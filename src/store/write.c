@@ -85,7 +85,8 @@ static rm_status gather(writing *write, const rmi_parcel *group)
         for (rmi_row *row = parcel->acks.first; row != NULL; row = row->next) {
             write->acks[batch->ack_count++] = row;
             add_gate(write, row->key.queue, row->claim->version);
-            write->plain &= row->claim->plain && (row->fate == NULL || !row->fate->holds);
+            write->plain &=
+                row->claim->plain && row->keep_ms == 0 && (row->fate == NULL || !row->fate->holds);
         }
     }
     if (acks > 1)

@@ -12,6 +12,7 @@ tests_client_run_SOURCES = \
 	%D%/order_test.c \
 	%D%/pool_test.c \
 	%D%/retry_test.c \
+	%D%/rollback_test.c \
 	%D%/shared_test.c \
 	%D%/sql_test.c \
 	%D%/xa_test.c \
