@@ -1,5 +1,6 @@
 #include "odbc/keywords.h"
 
+#include <odbcinst.h>
 #include <string.h>
 #include <strings.h>
 
@@ -64,4 +65,18 @@ bool rmi_keywords_find(const char *string, const char *key, rmi_buffer *out)
         rmi_buffer_add(out, at, 1);
     }
     return true;
+}
+
+bool rmi_keywords_resolve(const char *string, const char *key, rmi_buffer *out)
+{
+    if (rmi_keywords_find(string, key, out))
+        return true;
+    rmi_buffer source = {0};
+    char value[1024] = "";
+    if (rmi_keywords_find(string, "DSN", &source) && !source.failed)
+        SQLGetPrivateProfileString(rmi_buffer_text(&source), key, "", value, sizeof value, "odbc.ini");
+    out->failed |= source.failed;
+    rmi_buffer_free(&source);
+    rmi_buffer_add_text(out, value);
+    return value[0] != '\0';
 }

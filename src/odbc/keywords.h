@@ -11,5 +11,7 @@ void rmi_keywords_add(rmi_buffer *string, const char *key, const char *value);
 void rmi_keywords_merge(rmi_buffer *string, const char *given, const char *overrides);
 /* Adds the unquoted value to @p out; false if the key is absent. */
 bool rmi_keywords_find(const char *string, const char *key, rmi_buffer *out);
+/* The same, but an absent key is looked up in the data source that the string names. */
+bool rmi_keywords_resolve(const char *string, const char *key, rmi_buffer *out);
 
 #endif

@@ -36,6 +36,8 @@ rm_status rmi_diagnose(rmi_link *link, SQLSMALLINT handle_type, SQLHANDLE handle
         status = RM_BAD_SETUP;
     else
         status = context->dialect->classify(state, native, text);
+    if (status == RM_DATABASE_ERROR && context->dialect->refine != NULL)
+        status = context->dialect->refine(link, native);
     /* Second, since MariaDB's driver gives this state to a connection lost in the middle of a result. */
     if (status == RM_DATABASE_ERROR && strcmp(state, "HY001") == 0)
         status = RM_NO_MEMORY;

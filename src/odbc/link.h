@@ -19,11 +19,15 @@ typedef struct rmi_macro {
     const char *name, *text;
 } rmi_macro;
 
+struct rmi_link;
+
 typedef struct rmi_dialect {
     const rmi_macro *macros; /* ends with a NULL name */
     /* RM_UNAVAILABLE also marks the link as broken; RM_EXISTS is a duplicate key; RM_ROLLED_BACK a deadlock.
      */
     rm_status (*classify)(const char *sqlstate, long native, const char *text);
+    /* Optional: for RM_DATABASE_ERROR, where the connection can tell more than the code does. */
+    rm_status (*refine)(const struct rmi_link *link, long native);
     const char *write_prefix; /* goes before INSERT, UPDATE and DELETE */
     const char *count_sql;    /* gives the last statement's row count, where ODBC's is wrong */
     bool packs_row_fields;    /* defines the macro {row_fields} */

@@ -79,6 +79,20 @@ static rm_status ask_dbms_name(rmi_database *database, char *name, size_t capaci
     return status;
 }
 
+/* Tells a database in a file by the name of its ODBC driver, where that says so. A connection that only asked
+ * would create the file, and lock it, without the care that the database's driver takes. */
+static rm_status recognize_file(rmi_database *database)
+{
+    rmi_buffer name = {0};
+    rmi_keywords_resolve(database->config->target, "Driver", &name);
+    rm_status status = rmi_buffer_check(&name);
+    for (const rmi_driver *const *driver = rmi_drivers; status == RM_OK && *driver != NULL; driver++)
+        if ((*driver)->one_writer && is_listed((*driver)->odbc_drivers, rmi_buffer_text(&name)))
+            database->driver = *driver;
+    rmi_buffer_free(&name);
+    return status;
+}
+
 rm_status rmi_database_init(rmi_database *database, const rmi_config *config)
 {
     database->config = config;
@@ -94,6 +108,8 @@ rm_status rmi_database_init(rmi_database *database, const rmi_config *config)
 
     char dbms[128] = "";
     if (is_odbc_url(config))
+        RMI_TRY(recognize_file(database));
+    if (is_odbc_url(config) && database->driver == NULL)
         RMI_TRY(ask_dbms_name(database, dbms, sizeof dbms));
     for (const rmi_driver *const *driver = rmi_drivers; *driver != NULL && database->driver == NULL; driver++)
         if (is_listed((*driver)->schemes, config->scheme) || rmi_driver_serves(*driver, dbms))
