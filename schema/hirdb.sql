@@ -46,7 +46,7 @@ CREATE TABLE rm_queue (
     "keep_ms"            DECIMAL(19) NOT NULL,
     "backout_queue"      VARCHAR(128),
     "alias_of"           VARCHAR(128),
-    "forward_to"         VARCHAR(1024),
+    "forward_to"         VARCHAR(4096),
     PRIMARY KEY ("id")
 );
 
@@ -197,7 +197,7 @@ CREATE TABLE rm_departure (
     "queue_id"   DECIMAL(19) NOT NULL,
     "id"         DECIMAL(19) NOT NULL,
     "group_lane" DECIMAL(19) NOT NULL,
-    "leaves"     SMALLINT NOT NULL,
+    "leaves"     DECIMAL(19) NOT NULL,
     PRIMARY KEY ("queue_id", "id")
 );
 
@@ -260,6 +260,8 @@ CREATE TABLE rm_record (
 
 -- What a monitoring role may read in place of rm_record: all but the sites, which hold tokens.
 CREATE VIEW rm_open_record AS SELECT * FROM rm_record WHERE kind <> 'site';
+
+CREATE INDEX rm_record_by_queue ON rm_record ("queue_id");
 
 -- Running totals, added to every few seconds.
 CREATE TABLE rm_tally (

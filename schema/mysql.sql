@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS rm_queue (
     keep_ms            BIGINT  NOT NULL,
     backout_queue      VARBINARY(128),
     alias_of           VARBINARY(128),
-    forward_to         VARBINARY(1024)
+    forward_to         VARBINARY(4096)
 ) ENGINE = InnoDB;
 
 -- Where claims on a queue start, and who has the turn on a serial one.
@@ -167,10 +167,10 @@ CREATE TABLE IF NOT EXISTS rm_depth (
 -- A message that a transaction of the application's has removed, whose group and depth are still to be
 -- brought up to date.
 CREATE TABLE IF NOT EXISTS rm_departure (
-    queue_id   BIGINT  NOT NULL,
-    id         BIGINT  NOT NULL,
-    group_lane BIGINT  NOT NULL,
-    leaves     TINYINT NOT NULL,
+    queue_id   BIGINT NOT NULL,
+    id         BIGINT NOT NULL,
+    group_lane BIGINT NOT NULL,
+    leaves     BIGINT NOT NULL,
     PRIMARY KEY (queue_id, id)
 ) ENGINE = InnoDB;
 
@@ -224,7 +224,15 @@ CREATE TABLE IF NOT EXISTS rm_record (
     queue_id      BIGINT   NOT NULL,
     message_count BIGINT   NOT NULL,
     content       LONGBLOB NOT NULL,
-    PRIMARY KEY (kind, name)
+    PRIMARY KEY (kind, name),
+    KEY by_queue (queue_id, message_count)
+) ENGINE = InnoDB;
+
+-- How far a transaction with the application's SQL has got, which a rollback to a savepoint sets back. No row
+-- outlasts its transaction.
+CREATE TABLE IF NOT EXISTS rm_step (
+    id   BIGINT NOT NULL PRIMARY KEY,
+    step BIGINT NOT NULL
 ) ENGINE = InnoDB;
 
 -- Running totals, added to every few seconds.
@@ -258,10 +266,10 @@ FROM rm_message m JOIN rm_queue q ON q.id = m.queue_id;
 
 DELIMITER //
 
-DROP PROCEDURE IF EXISTS rm_ring //
+/*!80000 DROP PROCEDURE IF EXISTS rm_ring */ //
 
 -- Ends the sleep of each consumer that waits for one of these queues, and returns the bits that were heard.
-CREATE PROCEDURE rm_ring(bits BIGINT, ringer BIGINT) SQL SECURITY DEFINER
+CREATE /*M! OR REPLACE */ PROCEDURE rm_ring(bits BIGINT, ringer BIGINT) SQL SECURITY DEFINER
 BEGIN
     DECLARE sleeper, wanted, heard BIGINT DEFAULT 0;
     DECLARE finished BOOLEAN DEFAULT FALSE;
@@ -282,13 +290,13 @@ BEGIN
     SELECT heard;
 END //
 
-DROP PROCEDURE IF EXISTS rm_write //
+/*!80000 DROP PROCEDURE IF EXISTS rm_write */ //
 
 -- A commit that acknowledges in one lane and sends to one; a queue of 0 means none. It runs as a whole
 -- transaction (setting 0), inside the caller's (1), or inside one that must still have its savepoint (2).
 -- Several messages come as JSON: old_rows has the id and token of each, and new_rows its time and the start and
 -- sizes of its piece of new_body, which is its id, origin, extras and body.
-CREATE PROCEDURE rm_write(setting INT, writer BIGINT, receipt BIGINT,
+CREATE /*M! OR REPLACE */ PROCEDURE rm_write(setting INT, writer BIGINT, receipt BIGINT,
                           old_queue BIGINT, old_version BIGINT, old_lane BIGINT, old_id BIGINT, old_token BIGINT,
                           new_queue BIGINT, new_version BIGINT, new_lane BIGINT, new_group BIGINT, new_time BIGINT,
                           new_correlation BIGINT, traits INT, new_id BINARY(16), new_origin BLOB, new_extras MEDIUMBLOB,
@@ -351,11 +359,10 @@ BEGIN
     END IF;
 END //
 
-DROP FUNCTION IF EXISTS rm_send_body //
+/*!80000 DROP PROCEDURE IF EXISTS rm_send_body */ //
 
--- A function runs within one statement, so it is atomic in autocommit mode too. It is declared as reading
--- only because a server with a binary log refuses any other; rows are what gets logged.
-CREATE FUNCTION rm_send_body(queue_name BLOB, kind INT, content LONGBLOB) RETURNS INT READS SQL DATA SQL SECURITY INVOKER
+-- Not a function, since a server with a binary log lets only a superuser create one.
+CREATE /*M! OR REPLACE */ PROCEDURE rm_send_body(queue_name BLOB, kind INT, content LONGBLOB) SQL SECURITY INVOKER
 BEGIN
     DECLARE target, inhibited, level, depth_limit, size_limit, expiry BIGINT;
     DECLARE moment BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
@@ -386,26 +393,69 @@ BEGIN
     VALUES (target, 9 - level, moment, expiry, expiry, kind, 1, level,
             UNHEX(CONCAT(LPAD(HEX(moment), 12, '0'), '7', LEFT(SHA2(UUID(), 256), 3), '8', LEFT(SHA2(UUID(), 256), 15))),
             CONCAT(CHAR(9), CHAR(9), SUBSTRING_INDEX(USER(), '@', 1)), CONCAT('{"expiration":', expiry, '}'), content);
-    RETURN 0;
 END //
 
-DROP PROCEDURE IF EXISTS rm_send //
+/*!80000 DROP PROCEDURE IF EXISTS rm_send_alone */ //
+
+-- Apart from the next, because a trigger may not call a procedure that holds a COMMIT.
+CREATE /*M! OR REPLACE */ PROCEDURE rm_send_alone(queue_name BLOB, kind INT, content LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION
+    BEGIN
+        ROLLBACK AND NO CHAIN NO RELEASE;
+        RESIGNAL;
+    END;
+    START TRANSACTION;
+    CALL rm_send_body(queue_name, kind, content);
+    COMMIT AND NO CHAIN NO RELEASE;
+END //
+
+/*!80000 DROP PROCEDURE IF EXISTS rm_send_whole */ //
+
+-- Sends all or nothing, in autocommit mode too, where no savepoint lasts. It keeps the caller's LAST_INSERT_ID().
+CREATE /*M! OR REPLACE */ PROCEDURE rm_send_whole(queue_name BLOB, kind INT, content LONGBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE last_id BIGINT UNSIGNED DEFAULT LAST_INSERT_ID();
+    DECLARE alone BOOLEAN DEFAULT FALSE;
+    BEGIN
+        DECLARE CONTINUE HANDLER FOR 1305 SET alone = TRUE;
+        SAVEPOINT sql_send;
+        RELEASE SAVEPOINT sql_send;
+    END;
+    BEGIN
+        DECLARE EXIT HANDLER FOR SQLEXCEPTION
+        BEGIN
+            -- A deadlock has taken the savepoint along.
+            DECLARE CONTINUE HANDLER FOR 1305 BEGIN END;
+            ROLLBACK TO SAVEPOINT sql_send;
+            RESIGNAL;
+        END;
+        IF alone THEN
+            CALL rm_send_alone(queue_name, kind, content);
+        ELSE
+            SAVEPOINT sql_send;
+            CALL rm_send_body(queue_name, kind, content);
+            RELEASE SAVEPOINT sql_send;
+        END IF;
+    END;
+    SET last_id = LAST_INSERT_ID(last_id);
+END //
+
+/*!80000 DROP PROCEDURE IF EXISTS rm_send */ //
 
 -- These two send to a shared queue in the caller's transaction.
-CREATE PROCEDURE rm_send(queue_name TEXT CHARACTER SET utf8mb4, content LONGTEXT CHARACTER SET utf8mb4)
+CREATE /*M! OR REPLACE */ PROCEDURE rm_send(queue_name TEXT CHARACTER SET utf8mb4, content LONGTEXT CHARACTER SET utf8mb4)
 SQL SECURITY DEFINER
 BEGIN
-    DECLARE outcome INT;
-    SELECT rm_send_body(queue_name, 1, content) INTO outcome;
+    CALL rm_send_whole(queue_name, 1, content);
 END //
 
-DROP PROCEDURE IF EXISTS rm_send_bytes //
+/*!80000 DROP PROCEDURE IF EXISTS rm_send_bytes */ //
 
-CREATE PROCEDURE rm_send_bytes(queue_name TEXT CHARACTER SET utf8mb4, content LONGBLOB)
+CREATE /*M! OR REPLACE */ PROCEDURE rm_send_bytes(queue_name TEXT CHARACTER SET utf8mb4, content LONGBLOB)
 SQL SECURITY DEFINER
 BEGIN
-    DECLARE outcome INT;
-    SELECT rm_send_body(queue_name, 2, content) INTO outcome;
+    CALL rm_send_whole(queue_name, 2, content);
 END //
 
 DELIMITER ;

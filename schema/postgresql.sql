@@ -8,8 +8,11 @@ CREATE TABLE IF NOT EXISTS rm_meta (
     format        integer NOT NULL,
     oldest_reader integer NOT NULL, -- a library must know at least this format
     store_id      bigint  NOT NULL,
-    tidied_at     bigint  NOT NULL
+    tidied_at     bigint  NOT NULL,
+    escapes_text  boolean NOT NULL DEFAULT false -- see rm_text()
 );
+-- A published table that has no key refuses updates and deletes without this.
+ALTER TABLE rm_meta REPLICA IDENTITY FULL;
 
 CREATE TABLE IF NOT EXISTS rm_queue (
     id                 bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -44,7 +47,8 @@ CREATE TABLE IF NOT EXISTS rm_head (
     holder       bigint NOT NULL DEFAULT 0,
     holder_token bigint NOT NULL DEFAULT 0,
     generation   bigint NOT NULL DEFAULT 0,
-    floors       text
+    floors       text,
+    pruned_xid   xid8 -- the highest among the notices that have been deleted
 );
 
 -- Lanes 0 to 9 are ready, priority 9 first; lane 10 is delayed; a higher one waits behind a group's head.
@@ -72,7 +76,6 @@ CREATE TABLE IF NOT EXISTS rm_message (
     body        bytea,
     PRIMARY KEY (queue_id, lane, id)
 ) WITH (fillfactor = 50, vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0);
-
 -- Uncompressed, so that a large body can be read in pieces.
 ALTER TABLE rm_message ALTER body SET STORAGE EXTERNAL;
 
@@ -104,6 +107,7 @@ CREATE TABLE IF NOT EXISTS rm_notice (
     low_id   bigint NOT NULL,
     high_id  bigint NOT NULL
 ) WITH (vacuum_truncate = off);
+ALTER TABLE rm_notice REPLICA IDENTITY FULL;
 
 CREATE INDEX IF NOT EXISTS rm_notice_by_xid ON rm_notice (queue_id, xid);
 
@@ -121,7 +125,6 @@ CREATE UNLOGGED TABLE IF NOT EXISTS rm_piece (
     content bytea  NOT NULL,
     PRIMARY KEY (xid, start)
 );
-
 ALTER TABLE rm_piece ALTER content SET STORAGE EXTERNAL;
 
 -- A connection that consumes.
@@ -176,10 +179,10 @@ CREATE TABLE IF NOT EXISTS rm_depth (
 -- A message that a transaction of the application's has removed, whose group and depth are still to be
 -- brought up to date.
 CREATE TABLE IF NOT EXISTS rm_departure (
-    queue_id   bigint   NOT NULL,
-    id         bigint   NOT NULL,
-    group_lane bigint   NOT NULL,
-    leaves     smallint NOT NULL,
+    queue_id   bigint NOT NULL,
+    id         bigint NOT NULL,
+    group_lane bigint NOT NULL,
+    leaves     bigint NOT NULL,
     PRIMARY KEY (queue_id, id)
 ) WITH (vacuum_truncate = off);
 
@@ -236,8 +239,9 @@ CREATE TABLE IF NOT EXISTS rm_record (
     content       bytea  NOT NULL,
     PRIMARY KEY (kind, name)
 );
-
 ALTER TABLE rm_record ALTER content SET STORAGE EXTERNAL;
+
+CREATE INDEX IF NOT EXISTS rm_record_by_queue ON rm_record (queue_id, message_count);
 
 -- Running totals, added to every few seconds.
 CREATE TABLE IF NOT EXISTS rm_tally (
@@ -246,25 +250,67 @@ CREATE TABLE IF NOT EXISTS rm_tally (
     consumed bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 
+-- rm_text() gives the stored form of UTF-8. Where the database's encoding lacks characters, that is ASCII: each byte
+-- above 126 becomes a DEL and three octal digits, which JSON lets pass. Text that is stored already is rewritten once.
+DO $$
+DECLARE
+    escaped boolean := (SELECT escapes_text FROM rm_meta);
+    escapes boolean := escaped IS TRUE OR getdatabaseencoding() NOT IN ('UTF8', 'SQL_ASCII');
+    c record;
+BEGIN
+    EXECUTE 'CREATE OR REPLACE FUNCTION rm_text(bytea) RETURNS text LANGUAGE sql STABLE AS ' || quote_literal(
+        CASE WHEN escapes THEN
+            $f$SELECT replace(replace(replace(replace(encode($1, 'escape'), E'\\\\', E'\\134'), E'\177', E'\\177'),
+                              E'\\', E'\177'), E'\177134', E'\\')$f$
+        ELSE $f$SELECT pg_catalog.convert_from($1, 'UTF8')$f$ END);
+    GRANT EXECUTE ON FUNCTION rm_text TO PUBLIC;
+    IF escapes AND NOT escaped THEN
+        FOR c IN SELECT attrelid::regclass AS relation, attname FROM pg_attribute
+                 WHERE atttypid = 'text'::regtype AND attrelid = ANY (
+                     '{rm_queue, rm_message, rm_kept, rm_owner, rm_client, rm_dedup, rm_record}'::regclass[]) LOOP
+            EXECUTE format('UPDATE %s SET %2$I = rm_text(convert_to(%2$I, ''UTF8'')) WHERE %2$I ~ $1', c.relation, c.attname)
+            USING E'[^\001-~]';
+        END LOOP;
+        UPDATE rm_meta SET escapes_text = true;
+    END IF;
+END $$;
+
+-- The UTF-8 of a stored text.
+CREATE OR REPLACE FUNCTION rm_utf8(stored text) RETURNS bytea LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    SELECT CASE WHEN rm_text(decode('7f', 'hex')) = E'\177' THEN convert_to(stored, 'UTF8')
+                ELSE decode(replace(replace(stored, E'\\', E'\\\\'), E'\177', E'\\'), 'escape') END
+$$;
+GRANT EXECUTE ON FUNCTION rm_utf8 TO PUBLIC;
+
+-- UTF-8 in the database's encoding, or with octal escapes if that lacks a character.
+CREATE OR REPLACE FUNCTION rm_readable(utf8 bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN convert_from(utf8, 'UTF8');
+EXCEPTION WHEN untranslatable_character THEN
+    RETURN encode(utf8, 'escape');
+END $$;
+GRANT EXECUTE ON FUNCTION rm_readable TO PUBLIC;
+
 -- What a monitoring role may read in place of rm_record: all but the tokens for other sites.
 CREATE OR REPLACE VIEW rm_open_record AS
 SELECT kind, name, version, changed_at, queue_id, message_count,
        CASE WHEN kind <> 'site' THEN content
-            WHEN convert_from(content, 'UTF8')::jsonb ->> 'token' IS NULL THEN content
-            ELSE convert_to((convert_from(content, 'UTF8')::jsonb || '{"token": "(withheld)"}')::text, 'UTF8') END AS content
+            WHEN rm_text(content)::jsonb ->> 'token' IS NULL THEN content
+            ELSE rm_utf8((rm_text(content)::jsonb || '{"token": "(withheld)"}')::text) END AS content
 FROM rm_record;
 
 CREATE OR REPLACE VIEW rm_waiting AS
-SELECT q.name AS queue, m.id AS position,
+SELECT CASE WHEN escapes_text THEN rm_readable(rm_utf8(q.name)) ELSE q.name END AS queue, m.id AS position,
        'ID:' || encode(m.message_id, 'hex')::uuid AS message_id,
        CASE WHEN m.token <> 0 THEN 'claimed' WHEN m.lane < 10 THEN 'ready' WHEN m.lane = 10 THEN 'delayed'
             ELSE 'behind its group' END AS state,
        m.priority, m.deliveries, to_timestamp(m.sent_at / 1000.0) AS sent_at,
        (ARRAY['none', 'text', 'bytes', 'map', 'stream', 'object'])[m.body_type + 1] AS body_type,
        octet_length(m.body) AS body_bytes,
-       CASE WHEN m.body_type = 1 AND position('\x00'::bytea IN m.body) = 0 THEN convert_from(m.body, 'UTF8') END AS text,
-       m.extras AS headers
-FROM rm_message m JOIN rm_queue q ON q.id = m.queue_id;
+       CASE WHEN m.body_type <> 1 OR position(decode('00', 'hex') IN m.body) > 0 THEN NULL
+            WHEN escapes_text THEN rm_readable(m.body) ELSE convert_from(m.body, 'UTF8') END AS text,
+       CASE WHEN escapes_text THEN rm_readable(rm_utf8(m.extras)) ELSE m.extras END AS headers
+FROM rm_message m JOIN (SELECT id, name, (SELECT escapes_text FROM rm_meta) FROM rm_queue) q ON q.id = m.queue_id;
 
 -- The routines carry their own planner settings: stale statistics must not turn a probe into a scan.
 
@@ -346,7 +392,7 @@ BEGIN
         INSERT INTO rm_message (queue_id, lane, group_lane, sent_at, correlation, body_type, persistent, priority,
                                 message_id, origin, extras, body)
         VALUES (new_queue, new_lane, new_group, new_time, new_correlation, traits & 7, traits >> 3 & 1,
-                traits >> 4, new_id, convert_from(new_origin, 'UTF8'), convert_from(new_extras, 'UTF8'), new_body)
+                traits >> 4, new_id, rm_text(new_origin), rm_text(new_extras), new_body)
         RETURNING id INTO row_id;
         INSERT INTO rm_notice (queue_id, lane, low_id, high_id) VALUES (new_queue, new_lane, row_id, row_id);
     END IF;
@@ -410,9 +456,9 @@ BEGIN
                    moment + nullif(sends[i + 5], 0), moment + nullif(sends[i + 6], 0), moment + nullif(sends[i + 7], 0),
                    sends[i + 8] & 7, sends[i + 8] >> 3 & 1, sends[i + 8] >> 4,
                    substr(heads, sends[i + 9]::int, 16),
-                   convert_from(substr(heads, sends[i + 9]::int + 16, sends[i + 10]::int), 'UTF8'),
+                   rm_text(substr(heads, sends[i + 9]::int + 16, sends[i + 10]::int)),
                    CASE WHEN sends[i + 11] > 0 THEN
-                       convert_from(substr(heads, (sends[i + 9] + 16 + sends[i + 10])::int, sends[i + 11]::int), 'UTF8') END,
+                       rm_text(substr(heads, (sends[i + 9] + 16 + sends[i + 10])::int, sends[i + 11]::int)) END,
                    CASE WHEN sends[i + 13] >= 0 THEN substr(bodies, sends[i + 12]::int, sends[i + 13]::int) END
             FROM (SELECT generate_series(1, cardinality(sends), 14) AS i) each_send
             RETURNING id)
@@ -616,15 +662,41 @@ BEGIN
     RETURN 0;
 END $$;
 
+-- Stands in for the application's last sequence, so that lastval() gives what it gave before a send. Only a session's
+-- own copy of its value means anything.
+CREATE SEQUENCE IF NOT EXISTS rm_last_id_copy MINVALUE -9223372036854775808 CYCLE;
+GRANT SELECT ON SEQUENCE rm_last_id_copy TO PUBLIC;
+
+-- lastval() as text: 'none' where it is not defined, and NULL where the current role may not read it.
+CREATE OR REPLACE FUNCTION rm_last_id() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN pg_catalog.lastval();
+EXCEPTION
+    WHEN object_not_in_prerequisite_state THEN RETURN 'none';
+    WHEN insufficient_privilege THEN RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION rm_set_last_id(id text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
+SET search_path FROM CURRENT AS $$
+BEGIN
+    IF id = 'none' THEN
+        DISCARD SEQUENCES;
+    ELSIF id IS NOT NULL THEN
+        PERFORM nextval('rm_last_id_copy'), setval('rm_last_id_copy', id::bigint);
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION rm_send_body(queue text, kind integer, content bytea) RETURNS text LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     q rm_queue;
+    called text := rm_text(convert_to(queue, 'UTF8'));
+    last_id text := rm_last_id();
     moment bigint := rm_now();
     expiry bigint;
     new_id bytea := set_byte(substr(int8send(moment), 3) || substr(uuid_send(gen_random_uuid()), 7), 6, 112);
 BEGIN
-    SELECT * INTO q FROM rm_queue WHERE name = coalesce((SELECT alias_of FROM rm_queue WHERE name = queue), queue);
+    SELECT * INTO q FROM rm_queue WHERE name = coalesce((SELECT alias_of FROM rm_queue WHERE name = called), called);
     IF q.is_shared = 1 THEN
         PERFORM pg_advisory_xact_lock_shared(rm_gate_key(q.id));
         SELECT * INTO q FROM rm_queue WHERE id = q.id;
@@ -649,21 +721,23 @@ BEGIN
         INSERT INTO rm_message (queue_id, lane, sent_at, expires_at, wake_at, body_type, persistent, priority,
                                 message_id, origin, extras, body)
         VALUES (q.id, 9 - q.default_priority, moment, expiry, expiry, kind, 1, q.default_priority, new_id,
-                E'\t\t' || session_user, '{"expiration":' || expiry || '}', content)
+                E'\t\t' || rm_text(convert_to(session_user, 'UTF8')), '{"expiration":' || expiry || '}', content)
         RETURNING lane, id)
     INSERT INTO rm_notice (queue_id, lane, low_id, high_id) SELECT q.id, lane, id, id FROM sent;
+    PERFORM rm_set_last_id(last_id);
     RETURN 'ID:' || encode(new_id, 'hex')::uuid;
 END $$;
+REVOKE ALL ON FUNCTION rm_send_body FROM PUBLIC;
 
 -- Sends to a shared queue in the caller's transaction, and returns the message id. In plain SQL these two would be
 -- planned anew for each call.
 CREATE OR REPLACE FUNCTION rm_send(queue text, body text) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path FROM CURRENT AS $$ BEGIN RETURN rm_send_body(queue, 1, convert_to(body, 'UTF8')); END $$;
+REVOKE ALL ON FUNCTION rm_send(text, text) FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION rm_send(queue text, body bytea) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path FROM CURRENT AS $$ BEGIN RETURN rm_send_body(queue, 2, body); END $$;
-
-REVOKE ALL ON FUNCTION rm_send(text, text), rm_send(text, bytea), rm_send_body FROM PUBLIC;
+REVOKE ALL ON FUNCTION rm_send(text, bytea) FROM PUBLIC;
 
 INSERT INTO rm_server (started_at) SELECT 0 WHERE NOT EXISTS (SELECT FROM rm_meta) ON CONFLICT DO NOTHING;
 
@@ -689,7 +763,8 @@ INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
 WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta SELECT 2, 2, ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint, 0
+INSERT INTO rm_meta SELECT 2, 2, ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint, 0,
+       rm_text(decode('7f', 'hex')) <> E'\177'
 FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
 
 UPDATE rm_meta SET format = 2, oldest_reader = 2 WHERE format < 2;

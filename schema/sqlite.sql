@@ -233,6 +233,21 @@ CREATE TABLE IF NOT EXISTS rm_record (
     PRIMARY KEY (kind, name)
 );
 
+CREATE INDEX IF NOT EXISTS rm_record_by_queue ON rm_record (queue_id, message_count);
+
+-- How far a transaction with the application's SQL has got, which a rollback to a savepoint sets back. No row
+-- outlasts its transaction.
+CREATE TABLE IF NOT EXISTS rm_step (
+    id   INTEGER PRIMARY KEY,
+    step INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- An insert here gives last_insert_rowid() the application's value back. It holds the last such row.
+CREATE TABLE IF NOT EXISTS rm_last_id (
+    id       INTEGER PRIMARY KEY,
+    only_row INTEGER NOT NULL UNIQUE DEFAULT 1
+);
+
 -- Running totals, added to every few seconds.
 CREATE TABLE IF NOT EXISTS rm_tally (
     queue_id INTEGER PRIMARY KEY,

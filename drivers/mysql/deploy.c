@@ -33,6 +33,7 @@ static void grants(const rmi_config *config, const char *role, bool may_write, r
         rmi_buffer_printf(out, "GRANT SELECT (queue_id, message_count) ON rm_record TO %s;\n", account);
         return;
     }
+    rmi_buffer_printf(out, "GRANT SELECT, INSERT, UPDATE, DELETE ON rm_step TO %s;\n", account);
     for (size_t i = 0; i < sizeof routines / sizeof *routines; i++)
         rmi_buffer_printf(out, "GRANT EXECUTE ON PROCEDURE %s TO %s;\n", routines[i], account);
     rmi_buffer_printf(out,

@@ -43,8 +43,10 @@ static char *trim_statement(char *statement)
     for (char *end; strncmp(statement, "--", 2) == 0;)
         statement = (end = strchr(statement, '\n')) == NULL ? strchr(statement, '\0') : end + 1;
     size_t size = strlen(statement);
-    while (size > 0 && strchr(";/ \n", statement[size - 1]) != NULL)
+    while (size > 0 && strchr("; \n", statement[size - 1]) != NULL)
         size--;
+    if (size > 2 && strncmp(statement + size - 2, "//", 2) == 0)
+        size -= 2;
     statement[strncmp(statement, "DELIMITER", 9) == 0 ? 0 : size] = '\0';
     return statement;
 }
@@ -61,7 +63,7 @@ static rm_status run_statements(rmi_link *link, rmi_buffer *script, const char *
             next += strlen(separator);
         }
         statement = trim_statement(statement);
-        if (*statement != '\0' && strncmp(statement, "/*!", 3) != 0)
+        if (*statement != '\0' && strstr(statement, "XA_RECOVER_ADMIN") == NULL)
             status = rmi_command(link, statement);
     }
     rmi_buffer_free(script);

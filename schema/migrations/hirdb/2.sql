@@ -3,3 +3,5 @@
 ALTER TABLE rm_owner ADD "beats" DECIMAL(19) DEFAULT 0 NOT NULL;
 
 ALTER TABLE rm_dedup ADD "fingerprint" DECIMAL(19) DEFAULT 0 NOT NULL;
+
+ALTER TABLE rm_queue CHANGE "forward_to" VARCHAR(4096);
