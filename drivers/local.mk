@@ -16,6 +16,7 @@ libcore_la_SOURCES += \
 	%D%/mysql/errors.h \
 	%D%/mysql/mysql_driver.c \
 	%D%/mysql/mysql_driver.h \
+	%D%/mysql/restate.c \
 	%D%/mysql/write.c \
 	%D%/postgresql/arrays.h \
 	%D%/postgresql/bare_write.c \
@@ -26,6 +27,8 @@ libcore_la_SOURCES += \
 	%D%/postgresql/deploy.h \
 	%D%/postgresql/errors.c \
 	%D%/postgresql/errors.h \
+	%D%/postgresql/login.c \
+	%D%/postgresql/login.h \
 	%D%/postgresql/postgresql.c \
 	%D%/postgresql/postgresql.h \
 	%D%/postgresql/routines.c \

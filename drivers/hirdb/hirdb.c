@@ -106,6 +106,7 @@ const rmi_driver rmi_hirdb = {
                 .text_as_bytes = true,
                 .restate = rmi_hirdb_restate,
                 .described = true,
+                .hides_socket = true,
                 .cannot_skip = true},
     .qualifier_format = "\"%s\".",
     .lacks_savepoints = true,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "mysql/errors.h"
 #include "mysql/mysql_driver.h"
 
 static void add_hex(rmi_buffer *text, const unsigned char *data, size_t size)
@@ -68,7 +69,7 @@ static rm_status list(rmi_database *database, rmi_link *link, rmi_buffer *out)
     }
     rm_status status = rmi_finish(link);
     /* All that MySQL says of a missing privilege. */
-    if (status == RM_DATABASE_ERROR && strstr(rm_last_error(), "XAER_RMERR") != NULL)
+    if (status == RM_DATABASE_ERROR && link->last_code == RMI_MYSQL_XA_ERROR)
         return rmi_wrap(RM_DENIED, "XA needs the privilege XA_RECOVER_ADMIN");
     return status;
 }

@@ -1,9 +1,12 @@
 /* Connection strings and session settings. Each connector ignores the other's keywords. */
+#include <dlfcn.h>
+#include <link.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "mysql/errors.h"
 #include "mysql/mysql_driver.h"
 #include "odbc/keywords.h"
 #include "tls.h"
@@ -22,7 +25,7 @@ static void describe_tls(const rmi_config *config, const char *mode, rmi_buffer 
         return;
     rmi_buffer_printf(out, "FORCETLS=%d;", strcmp(mode, "prefer") != 0);
     if (rmi_tls_verifies(mode)) {
-        rmi_buffer_printf(out, "SSLVERIFY=%d;", strcmp(mode, "verify-full") == 0);
+        rmi_buffer_add_text(out, "SSLVERIFY=1;");
         rmi_keywords_add(out, "SSLCA", rmi_tls_authorities(config));
     }
     rmi_keywords_add(out, "SSLCERT", config->sslcert);
@@ -44,8 +47,6 @@ rm_status rmi_mysql_describe(rmi_database *database, const rmi_host *host, rmi_b
         rmi_buffer_printf(out, "Port=%d;", host->port != 0 ? host->port : 3306);
     }
     rmi_keywords_add(out, "Database", config->target);
-    rmi_keywords_add(out, "UID", config->user);
-    rmi_keywords_add(out, "PWD", config->password);
     /* MySQL's default login needs the server's key where there is no TLS. */
     rmi_keywords_add(out, "GET_SERVER_PUBLIC_KEY", "1");
     if (mode != NULL)
@@ -78,6 +79,69 @@ static bool misreads_address(const char *string)
     return misreads;
 }
 
+static int find_connector(struct dl_phdr_info *library, size_t size, void *path)
+{
+    (void)size;
+    if (strstr(library->dlpi_name, "maodbc") != NULL)
+        rmi_buffer_add_text(path, library->dlpi_name);
+    return 0;
+}
+
+/* With SSLVERIFY off, MariaDB's client library used to check the authority and not the host's name. Since 3.4
+ * it checks nothing, so that verify-ca can only be had as verify-full. */
+static bool can_verify_authority_alone(void)
+{
+    rmi_buffer path = {0};
+    dl_iterate_phdr(find_connector, &path);
+    void *connector = path.size > 0 && !path.failed ? dlopen(path.data, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    rmi_buffer_free(&path);
+    if (connector == NULL)
+        return false;
+    const char *(*get_version)(void) = (const char *(*)(void))dlsym(connector, "mysql_get_client_info");
+    /* Some builds give the version of the server that they came with. */
+    const char *version = get_version != NULL ? get_version() : "";
+    bool can = strncmp(version, "10.", 3) == 0 || (version[0] == '3' && strverscmp(version, "3.4") < 0);
+    dlclose(connector);
+    return can;
+}
+
+/* The keywords for a second attempt at a URL, or NULL. */
+static const char *second_choice(const rmi_config *config, const char *string, long code)
+{
+    if (config->host_count == 0)
+        return NULL;
+    if (code == RMI_MYSQL_TLS_ERROR)
+        return config->sslmode != NULL && strcmp(config->sslmode, "verify-ca") == 0 &&
+                       can_verify_authority_alone()
+                   ? "SSLVERIFY=0;"
+                   : NULL;
+    /* On this machine TLS is left out unless the server or the account asks for it. */
+    rmi_buffer mode = {0};
+    bool left_open = !rmi_keywords_find(string, "SSLMODE", &mode);
+    rmi_buffer_free(&mode);
+    return left_open && (code == RMI_MYSQL_TLS_REQUIRED || code == RMI_MYSQL_LOGIN_DENIED) ? "FORCETLS=1;"
+                                                                                           : NULL;
+}
+
+static rm_status log_in(const rmi_config *config, rmi_link *link, const char *string, rmi_buffer *completed)
+{
+    rm_status status = rmi_link_connect(link, string, config->connect_timeout_ms, completed);
+    const char *keywords = status != RM_OK ? second_choice(config, string, link->last_code) : NULL;
+    if (keywords != NULL) {
+        rmi_error first;
+        rmi_error_save(&first, status);
+        rmi_buffer second = {0};
+        rmi_keywords_merge(&second, string, keywords);
+        status = second.failed ? rmi_no_memory()
+                               : rmi_link_connect(link, second.data, config->connect_timeout_ms, completed);
+        rmi_buffer_wipe(&second);
+        if (first.status == RM_DENIED && status != RM_OK && link->last_code == RMI_MYSQL_TLS_ERROR)
+            return rmi_error_restore(&first);
+    }
+    /* The server has greeted us by then, so it is not down. */
+    return status == RM_UNAVAILABLE && link->last_code == RMI_MYSQL_TLS_ERROR ? RM_BAD_SETUP : status;
+}
+
 rm_status rmi_mysql_connect(rmi_database *database, rmi_link *link, const char *string, rmi_buffer *completed)
 {
     if (misreads_address(string))
@@ -88,7 +152,7 @@ rm_status rmi_mysql_connect(rmi_database *database, rmi_link *link, const char *
      * TLS writes could raise the signal, but the application's own handler is put back. */
     struct sigaction before;
     sigaction(SIGPIPE, NULL, &before);
-    rm_status status = rmi_link_connect(link, string, database->config->connect_timeout_ms, completed);
+    rm_status status = log_in(database->config, link, string, completed);
     if (before.sa_handler != SIG_DFL && before.sa_handler != SIG_IGN)
         sigaction(SIGPIPE, &before, NULL);
     return status;
@@ -102,7 +166,8 @@ static rm_status read_server(rmi_database *database, rmi_link *link, server *fou
 {
     rmi_mysql_session *session = link->driver_state;
     rmi_query_once(
-        link, "SELECT @@read_only, @@innodb_flush_log_at_trx_commit IN (1, 3), @@log_bin, @@sync_binlog = 1, "
+        link, "SELECT NOT " RMI_MYSQL_IS_WRITABLE
+              ", @@innodb_flush_log_at_trx_commit IN (1, 3), @@log_bin, @@sync_binlog = 1, "
               "VERSION() LIKE '%MariaDB%', @@max_allowed_packet, SUBSTRING_INDEX(CURRENT_USER(), '@', 1)");
     if (rmi_next(link)) {
         RMI_READ_FLAGS(link, &found->read_only, &found->flushes, &found->has_binary_log,
@@ -163,7 +228,7 @@ rm_status rmi_mysql_configure(rmi_database *database, rmi_link *link, rmi_link_r
     RMI_TRY(rmi_commandf(
         link,
         "SET SESSION %s = 'READ-COMMITTED', innodb_lock_wait_timeout = %lld, lock_wait_timeout = %lld, "
-        "completion_type = 'NO_CHAIN', autocommit = 1",
+        "completion_type = 'NO_CHAIN', autocommit = 1, NAMES utf8mb4",
         session->is_mariadb ? "tx_isolation" : "transaction_isolation", (long long)session->lock_wait_s,
         (long long)session->lock_wait_s));
     if (role == RMI_LINK_APPLICATION)
@@ -171,7 +236,8 @@ rm_status rmi_mysql_configure(rmi_database *database, rmi_link *link, rmi_link_r
     /* The idle limit ends the transaction of a client that freezes with locks held. */
     return rmi_commandf(
         link,
-        "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0, %s = %lld",
+        "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0, "
+        "sql_big_selects = 1, sql_select_limit = 18446744073709551615, unique_checks = 1, %s = %lld",
         session->is_mariadb ? "idle_transaction_timeout" : "wait_timeout",
         (long long)(role == RMI_LINK_WATCH ? 86400 : rmi_mysql_seconds(config->silence_timeout_ms)));
 }

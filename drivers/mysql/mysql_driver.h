@@ -8,6 +8,14 @@ extern const rmi_driver rmi_mysql;
 extern const rmi_bell_driver rmi_mysql_bell;
 extern const rmi_branch_driver rmi_mysql_branches;
 
+/* A switch reads as a number or, as read_only does since MariaDB 12, as a word. */
+#define RMI_MYSQL_IS_OFF(variable) "(CAST(" variable " AS BINARY) IN ('0', 'OFF'))"
+#define RMI_MYSQL_IS_WRITABLE \
+    "(" RMI_MYSQL_IS_OFF("@@read_only") " AND " RMI_MYSQL_IS_OFF("@@innodb_read_only") ")"
+
+/* Rewrites a statement so that it means the same under any sql_mode. */
+void rmi_mysql_restate(const char *sql, rmi_buffer *out);
+
 /* A link's driver_state. */
 typedef struct rmi_mysql_session {
     bool is_mariadb;

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "odbc/keywords.h"
+#include "postgresql/login.h"
 #include "postgresql/postgresql.h"
 
 typedef struct bell {
@@ -39,34 +39,6 @@ static rm_status ring(rmi_database *database, rmi_link *link, uint32_t bits, uin
     return RM_OK;
 }
 
-static void describe(rmi_database *database, rmi_buffer *out)
-{
-    static const char *const keys[][2] = {
-        {"Server", "host"},     {"Servername", "host"},   {"Port", "port"},
-        {"Database", "dbname"}, {"UID", "user"},          {"Username", "user"},
-        {"PWD", "password"},    {"Password", "password"}, {"SSLmode", "sslmode"}};
-    rmi_buffer value = {0};
-    rmi_buffer_printf(out, "connect_timeout=%" PRId64, (database->config->connect_timeout_ms + 999) / 1000);
-    pthread_mutex_lock(&database->mutex);
-    const char *odbc = rmi_buffer_text(&database->connection_string);
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
-        rmi_buffer_clear(&value);
-        if (rmi_keywords_find(odbc, keys[i][0], &value) && value.size > 0)
-            rmi_postgresql_add_option(out, keys[i][1], value.data);
-        out->failed |= value.failed;
-    }
-    rmi_buffer_add(out, " ", 1);
-    rmi_keywords_find(odbc, "pqopt", out);
-    pthread_mutex_unlock(&database->mutex);
-    rmi_buffer_wipe(&value);
-}
-
-static void ignore_notice(void *context, const char *text)
-{
-    (void)context;
-    (void)text;
-}
-
 static void close_bell(void *context)
 {
     bell *listening = context;
@@ -78,17 +50,19 @@ static void close_bell(void *context)
 
 static rm_status listen_on(rmi_database *database, bell *listening)
 {
-    rmi_buffer options = {0};
-    describe(database, &options);
+    rmi_buffer string = {0};
+    pthread_mutex_lock(&database->mutex);
+    rmi_buffer_add_text(&string, rmi_buffer_text(&database->connection_string));
+    pthread_mutex_unlock(&database->mutex);
     rmi_socket_census sockets = {0};
     rmi_socket_census_begin(&sockets);
-    if (!options.failed)
-        listening->connection = PQconnectdb(options.data);
+    rm_status status = string.failed
+                           ? rmi_no_memory()
+                           : rmi_postgresql_log_in(database->config, string.data, &listening->connection);
     rmi_socket_census_end(&sockets);
-    rmi_buffer_wipe(&options);
-    if (PQstatus(listening->connection) != CONNECTION_OK)
+    rmi_buffer_wipe(&string);
+    if (status != RM_OK)
         return RM_UNAVAILABLE;
-    PQsetNoticeProcessor(listening->connection, ignore_notice, NULL);
     char channel[CHANNEL_BYTES], command[CHANNEL_BYTES + 8];
     name_channel(database, channel);
     (void)snprintf(command, sizeof command, "LISTEN %s", channel);

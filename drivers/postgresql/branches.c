@@ -48,7 +48,7 @@ static rm_status prepare(rmi_database *database, rmi_link *link, const rmi_xid *
 {
     char name[NAME_BYTES];
     name_branch(database, xid, name);
-    return rmi_commandf(link, "PREPARE TRANSACTION '%s'", name);
+    return rmi_commandf(link, RMI_POSTGRESQL_SHOW_WARNINGS "; PREPARE TRANSACTION '%s'", name);
 }
 
 static rm_status end(rmi_database *database, rmi_link *link, const rmi_xid *xid, bool commit)

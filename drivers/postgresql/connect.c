@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "odbc/keywords.h"
+#include "postgresql/login.h"
 #include "postgresql/postgresql.h"
 #include "tls.h"
 
@@ -46,8 +47,6 @@ rm_status rmi_postgresql_describe(rmi_database *database, const rmi_host *host, 
     rmi_keywords_add(out, "Server", host->name);
     rmi_buffer_printf(out, "Port=%d;", host->port != 0 ? host->port : 5432);
     rmi_keywords_add(out, "Database", config->target);
-    rmi_keywords_add(out, "UID", config->user);
-    rmi_keywords_add(out, "PWD", config->password);
     rmi_keywords_add(out, "SSLmode", mode != NULL ? mode : "allow");
     rmi_keywords_add(out, "pqopt", rmi_buffer_text(&options));
     out->failed |= options.failed;
@@ -71,23 +70,16 @@ static void add_direct_mark(rmi_buffer *options)
     PQconninfoFree(parsed);
 }
 
-static rm_status refuse_pooler(const rmi_config *config)
-{
-    return rmi_fail(RM_BAD_SETUP,
-                    "%s: a connection pooler such as PgBouncer is in between, where a session's locks and "
-                    "settings would pass to other clients: add pooler=on to the URL",
-                    config->display);
-}
-
 rm_status rmi_postgresql_connect(rmi_database *database, rmi_link *link, const char *string,
                                  rmi_buffer *completed)
 {
     const rmi_config *config = database->config;
+    rmi_time deadline = rmi_deadline(config->connect_timeout_ms);
     rm_status status = rmi_link_connect(link, string, config->connect_timeout_ms, completed);
-    if (status != RM_OK && !config->pooler &&
-        strstr(rm_last_error(), "unsupported startup parameter") != NULL)
-        return refuse_pooler(config);
-    return status;
+    /* Once the store is open, the answer would make no difference. */
+    if (status != RM_UNAVAILABLE || database->store_id != 0 || rmi_now() >= deadline)
+        return status;
+    return rmi_postgresql_explain_refusal(config, string);
 }
 
 void rmi_postgresql_secure(const rmi_database *database, const char *given, rmi_buffer *out)
@@ -111,13 +103,13 @@ void rmi_postgresql_secure(const rmi_database *database, const char *given, rmi_
 }
 
 typedef struct server {
-    bool read_only, flushes, commit_waits, has_standby, is_direct;
+    bool read_only, flushes, commit_waits, has_standby, is_direct, hides_warnings;
 } server;
 
 static rm_status check_server(const rmi_config *config, const server *found)
 {
     if (!found->is_direct && !config->pooler)
-        return refuse_pooler(config);
+        return rmi_postgresql_refuse_pooler(config);
     if (found->read_only)
         return rmi_fail(RM_UNAVAILABLE, "%s: the server is read-only", config->display);
     if (!found->flushes && !(config->waived & RMI_WAIVE_FLUSH))
@@ -131,6 +123,14 @@ static rm_status check_server(const rmi_config *config, const server *found)
             "%s: the URL names several hosts, but the server has no synchronous_standby_names, so a "
             "failover could lose committed messages: set it, or add waive=replication to the URL",
             config->display);
+    if (config->pooler && found->has_standby && found->hides_warnings &&
+        !(config->waived & RMI_WAIVE_REPLICATION))
+        return rmi_fail(
+            RM_BAD_SETUP,
+            "%s: client_min_messages hides the warning that a commit has not reached the standby, and "
+            "cannot be lowered through a pooler: set it to warning for the role, or add "
+            "waive=replication to the URL",
+            config->display);
     return RM_OK;
 }
 
@@ -143,10 +143,11 @@ rm_status rmi_postgresql_configure(rmi_database *database, rmi_link *link, rmi_l
               "'on')::int, "
               "(current_setting('synchronous_commit') IN ('on', 'remote_apply'))::int, "
               "(current_setting('synchronous_standby_names') <> '')::int, "
-              "(current_setting('rm.direct', true) = 'on')::int, session_user::text");
+              "(current_setting('rm.direct', true) = 'on')::int, "
+              "(current_setting('client_min_messages') = 'error')::int, session_user::text");
     if (rmi_next(link)) {
         RMI_READ_FLAGS(link, &found.read_only, &found.flushes, &found.commit_waits, &found.has_standby,
-                       &found.is_direct);
+                       &found.is_direct, &found.hides_warnings);
         if (database->user[0] == '\0')
             rmi_read_text_into(link, database->user, sizeof database->user);
     }

@@ -12,37 +12,32 @@ static bool is_one_of(const char *sqlstate, const char *prefixes)
     return false;
 }
 
+/* By the SQLSTATE, since texts are translated. psqlODBC gives none of the server's for a failure to connect,
+ * which login.c asks about. */
 rm_status rmi_postgresql_classify(const char *sqlstate, long native, const char *text)
 {
     (void)native;
-    /* Every failure to connect has one state, so only the text tells them apart. */
-    if (strcmp(sqlstate, "08001") == 0) {
-        if (strstr(text, "authentication failed") || strstr(text, "no password") ||
-            strstr(text, "pg_hba.conf") || strstr(text, "permission denied"))
-            return RM_DENIED;
-        if (strstr(text, "does not exist") || strstr(text, "certificate") ||
-            strstr(text, "does not support SSL"))
-            return RM_BAD_SETUP;
-    }
-    /* While it prepares a statement, the driver passes libpq's own failures on with no state. */
-    if (strcmp(sqlstate, "HY000") == 0 &&
-        (strstr(text, "connection") || strstr(text, "server") || strstr(text, "SSL")))
-        return RM_UNAVAILABLE;
-    /* A commit that stopped waiting for its standby reports success, and only warns. */
-    if (strstr(text, "wait for synchronous replication") != NULL)
-        return RM_UNAVAILABLE;
+    (void)text;
     static const struct {
         const char *prefixes;
         rm_status status;
-    } classes[] = {{"08 57P 25006 25P03 53300", RM_UNAVAILABLE},
-                   {"40001 40P01 25P02", RM_ROLLED_BACK},
-                   {"55P03 57014", RM_TIMEOUT},
-                   {"23505", RM_EXISTS},
-                   {"42P01 3F000 42883", RM_BAD_SETUP},
-                   {"28 42501", RM_DENIED},
-                   {"53100", RM_DISK_FULL},
-                   {"42704", RM_NOT_FOUND},
-                   {"RM001", RMI_CLAIM_LOST}};
+    } classes[] = {
+        /* A statement with the wrong number of parameters, and any error of PgBouncer's. It hangs up too. */
+        {"08P01", RM_DATABASE_ERROR},
+        {"53100", RM_DISK_FULL},
+        /* Lost; shut down; read-only; timed out while idle; out of memory, files or connections; I/O failed.
+         */
+        {"08 57P 25006 25P03 25P04 53000 53200 53300 58030", RM_UNAVAILABLE},
+        /* Serialization failure; deadlock; an earlier statement failed; snapshot too old. */
+        {"40001 40P01 25P02 72000", RM_ROLLED_BACK},
+        /* Lock timeout; statement timeout or cancel. */
+        {"55P03 57014", RM_TIMEOUT},
+        {"23505", RM_EXISTS},
+        /* No such table, schema, database or function. */
+        {"42P01 3F000 3D000 42883", RM_BAD_SETUP},
+        {"28 42501", RM_DENIED},
+        {"42704", RM_NOT_FOUND},
+        {"RM001", RMI_CLAIM_LOST}};
     for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
         if (is_one_of(sqlstate, classes[i].prefixes))
             return classes[i].status;

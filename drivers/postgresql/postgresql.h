@@ -16,6 +16,9 @@ rm_status rmi_postgresql_configure(rmi_database *database, rmi_link *link, rmi_l
 /* Adds " key='value'" for libpq, unless @p value is NULL. */
 void rmi_postgresql_add_option(rmi_buffer *options, const char *key, const char *value);
 
+/* Goes before a commit, whose warning is the only sign that its wait for a standby was cut short. */
+#define RMI_POSTGRESQL_SHOW_WARNINGS "SET LOCAL client_min_messages = warning"
+
 rm_status rmi_postgresql_end(rmi_link *link, bool commit);
 
 rm_status rmi_postgresql_stage(rmi_link *link, const void *data, size_t size);

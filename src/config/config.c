@@ -155,10 +155,10 @@ void rmi_config_free(rmi_config *config)
 {
     if (config == NULL)
         return;
-    char **const texts[] = {&config->scheme,      &config->display, &config->target,      &config->user,
-                            &config->password,    &config->schema,  &config->odbc_driver, &config->sslmode,
-                            &config->sslrootcert, &config->sslcert, &config->sslkey,      &config->client_id,
-                            &config->app_id};
+    char **const texts[] = {
+        &config->scheme, &config->display,     &config->target,  &config->user,         &config->password,
+        &config->schema, &config->odbc_driver, &config->sslmode, &config->sslrootcert,  &config->sslcert,
+        &config->sslkey, &config->client_id,   &config->app_id,  &config->password_file};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         rmi_reading_set_text(texts[i], "");
     rmi_hosts_clear(config);

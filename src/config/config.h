@@ -4,6 +4,8 @@
 
 #include <rm/connection.h>
 
+#include "base/text.h"
+
 typedef struct rmi_host {
     char *name; /* a host, an address without brackets, or the absolute path of a Unix socket or its folder */
     int port;   /* 0: the database's usual one */
@@ -23,6 +25,7 @@ typedef struct rmi_config {
     char *display; /* the URL without secrets */
     char *target;  /* the file's absolute path, the memory store's name, the database, or the ODBC string */
     char *user, *password;
+    char *password_file; /* that the password came from */
     rmi_host *hosts;
     size_t host_count; /* at least 1 for a server's scheme */
     bool must_exist;
@@ -50,5 +53,8 @@ typedef struct rmi_config {
 /* A NULL @p url means $RM_URL. @p options is NULL or has been through rmi_options_read(). */
 rm_status rmi_config_load(const char *url, const rm_connection_options *options, rmi_config **out);
 void rmi_config_free(rmi_config *config);
+
+/* Adds the password, if there is one: as its file has it now, or as it had if it can no longer be read. */
+void rmi_config_get_password(const rmi_config *config, rmi_buffer *out);
 
 #endif

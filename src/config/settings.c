@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -157,21 +158,38 @@ static rm_status load_password(const char *path, char **password)
     return status;
 }
 
+static rm_status read_password(rmi_reading *reading, const rmi_setting *setting, const char *value)
+{
+    (void)setting;
+    RMI_TRY(rmi_reading_set_text(&reading->config->password_file, ""));
+    return rmi_reading_set_text(&reading->config->password, value);
+}
+
 static rm_status read_password_file(rmi_reading *reading, const rmi_setting *setting, const char *value)
 {
-    char *path = NULL;
-    RMI_TRY(rmi_reading_set_path(reading, &path, value));
-    rm_status status = path != NULL ? load_password(path, field(reading, setting)) : RM_OK;
-    free(path);
-    return status;
+    rmi_config *config = reading->config;
+    RMI_TRY(read_path(reading, setting, value));
+    return config->password_file != NULL ? load_password(config->password_file, &config->password) : RM_OK;
+}
+
+void rmi_config_get_password(const rmi_config *config, rmi_buffer *out)
+{
+    char *current = NULL;
+    struct stat file;
+    /* A pipe can be read only once. */
+    if (config->password_file != NULL && stat(config->password_file, &file) == 0 && S_ISREG(file.st_mode))
+        out->failed |= load_password(config->password_file, &current) == RM_NO_MEMORY;
+    if (config->password != NULL)
+        rmi_buffer_add_text(out, current != NULL ? current : config->password);
+    rmi_reading_set_text(&current, "");
 }
 
 #define FIELD(name) .offset = offsetof(rmi_config, name)
 
 const rmi_setting rmi_settings[] = {
     {"user", read_text, FIELD(user)},
-    {"password", read_text, FIELD(password), .secret = true},
-    {"password_file", read_password_file, FIELD(password)},
+    {"password", read_password, FIELD(password), .secret = true},
+    {"password_file", read_password_file, FIELD(password_file)},
     {"host", read_hosts, FIELD(hosts)},
     {"port", read_port, .min = 1, .max = 65535},
     {"schema", read_identifier, FIELD(schema), .max = 30},

@@ -22,9 +22,17 @@ static inline rm_status rmi_lost(const rmi_link *link)
     return rmi_fail(RM_UNAVAILABLE, "%s: the connection to the database was lost", link->context->name);
 }
 
-/* Expands @p sql, and adds to @p positions, as size_t, the argument that each marker takes. */
-void rmi_expand_template(const rmi_link_context *context, const char *sql, rmi_buffer *out,
-                         rmi_buffer *positions);
+static inline bool rmi_is_empty(const rmi_argument *argument)
+{
+    if (argument->null || argument->kind == RMI_ARGUMENT_INT)
+        return false;
+    return argument->kind == RMI_ARGUMENT_TEXT ? *(const char *)argument->data == '\0' : argument->size == 0;
+}
+
+/* Expands @p sql, and adds to @p positions, as size_t, the argument that each marker takes. The dialect's
+ * empty value replaces the markers of those @p literals that are empty. */
+void rmi_expand_template(const rmi_link_context *context, const char *sql, rmi_arguments literals,
+                         rmi_buffer *out, rmi_buffer *positions);
 
 /* What a statement of a `described` dialect keeps for each marker. Starts zeroed. */
 typedef struct rmi_marker {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "odbc/internal.h"
+#include "odbc/keywords.h"
 
 static void tidy_diagnostic(char *text, const char *secret)
 {
@@ -23,6 +24,29 @@ static void tidy_diagnostic(char *text, const char *secret)
             *at = ' ';
 }
 
+static bool is_dead(const rmi_link *link)
+{
+    SQLUINTEGER dead = SQL_CD_FALSE;
+    if (link->context->dialect->reports_dead && (link->connected || link->borrowed))
+        SQLGetConnectAttr(link->handle, SQL_ATTR_CONNECTION_DEAD, &dead, 0, NULL);
+    return dead == SQL_CD_TRUE || rmi_socket_is_closed(&link->socket);
+}
+
+static rm_status classify(rmi_link *link, const char *state, long native, const char *text)
+{
+    const rmi_dialect *dialect = link->context->dialect;
+    /* unixODBC gives a mere warning's state when it cannot load the driver. */
+    if (strncmp(state, "IM", 2) == 0 || (strcmp(state, "01000") == 0 && !link->connected && !link->borrowed))
+        return RM_BAD_SETUP;
+    rm_status status = dialect->classify(state, native, text);
+    if (status == RM_DATABASE_ERROR && dialect->refine != NULL)
+        status = dialect->refine(link, native);
+    /* Second, since MariaDB's driver gives this state to a connection lost in the middle of a result. */
+    if (status == RM_DATABASE_ERROR && strcmp(state, "HY001") == 0)
+        return RM_NO_MEMORY;
+    return status == RM_DATABASE_ERROR && is_dead(link) ? RM_UNAVAILABLE : status;
+}
+
 rm_status rmi_diagnose(rmi_link *link, SQLSMALLINT handle_type, SQLHANDLE handle)
 {
     char state[6] = "HY000", text[SQL_MAX_MESSAGE_LENGTH] = "the ODBC driver gave no reason";
@@ -30,26 +54,18 @@ rm_status rmi_diagnose(rmi_link *link, SQLSMALLINT handle_type, SQLHANDLE handle
     SQLSMALLINT size;
     SQLGetDiagRec(handle_type, handle, 1, (SQLCHAR *)state, &native, (SQLCHAR *)text, sizeof text, &size);
 
-    const rmi_link_context *context = link->context;
-    rm_status status = RM_DATABASE_ERROR;
-    if (strncmp(state, "IM", 2) == 0 || strstr(text, "Can't open lib") != NULL)
-        status = RM_BAD_SETUP;
-    else
-        status = context->dialect->classify(state, native, text);
-    if (status == RM_DATABASE_ERROR && context->dialect->refine != NULL)
-        status = context->dialect->refine(link, native);
-    /* Second, since MariaDB's driver gives this state to a connection lost in the middle of a result. */
-    if (status == RM_DATABASE_ERROR && strcmp(state, "HY001") == 0)
-        status = RM_NO_MEMORY;
-    if (status == RM_DATABASE_ERROR && rmi_socket_is_closed(&link->socket))
-        status = RM_UNAVAILABLE;
+    rm_status status = classify(link, state, native, text);
+    link->last_code = native;
+    link->interrupted = status == RMI_INTERRUPTED;
+    if (link->interrupted)
+        status = RM_TIMEOUT;
     /* A driver that ran out of memory may have stopped in the middle of an exchange. */
     if (status == RM_UNAVAILABLE || strcmp(state, "HY001") == 0)
         link->broken = true;
-    tidy_diagnostic(text, context->secret);
+    tidy_diagnostic(text, link->secret);
     if (link->socket.severed)
-        return rmi_fail(status, "%s: the database did not answer within reply_timeout", context->name);
-    return rmi_fail(status, "%s: %s [%s]", context->name, text, state);
+        return rmi_fail(status, "%s: the database did not answer within reply_timeout", link->context->name);
+    return rmi_fail(status, "%s: %s [%s]", link->context->name, text, state);
 }
 
 static rm_status check(rmi_link *link, SQLRETURN result)
@@ -74,9 +90,23 @@ rm_status rmi_link_new(rmi_link_context *context, rmi_link **out)
     return RM_OK;
 }
 
+static rm_status diagnose_connect(rmi_link *link, const char *connection_string)
+{
+    rmi_buffer password = {0};
+    rmi_keywords_find(connection_string, "PWD", &password);
+    link->secret = password.data;
+    rm_status status = password.failed ? rmi_no_memory() : rmi_diagnose(link, SQL_HANDLE_DBC, link->handle);
+    link->secret = NULL;
+    rmi_buffer_wipe(&password);
+    return status;
+}
+
 rm_status rmi_link_connect(rmi_link *link, const char *connection_string, int64_t timeout_ms,
                            rmi_buffer *completed)
 {
+    if (link->handle != NULL)
+        SQLFreeHandle(SQL_HANDLE_DBC, link->handle);
+    link->broken = false;
     if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, link->environment, &link->handle)))
         return rmi_no_memory();
     SQLSetConnectAttr(link->handle, SQL_ATTR_LOGIN_TIMEOUT, (SQLPOINTER)(SQLULEN)((timeout_ms + 999) / 1000),
@@ -84,8 +114,9 @@ rm_status rmi_link_connect(rmi_link *link, const char *connection_string, int64_
     char full[4096] = "";
     SQLSMALLINT full_size = 0;
     /* The narrow call: after the wide one the driver manager would recode all text. */
-    RMI_TRY(check(link, SQLDriverConnect(link->handle, NULL, (SQLCHAR *)connection_string, SQL_NTS,
-                                         (SQLCHAR *)full, sizeof full, &full_size, SQL_DRIVER_NOPROMPT)));
+    if (!SQL_SUCCEEDED(SQLDriverConnect(link->handle, NULL, (SQLCHAR *)connection_string, SQL_NTS,
+                                        (SQLCHAR *)full, sizeof full, &full_size, SQL_DRIVER_NOPROMPT)))
+        return diagnose_connect(link, connection_string);
     link->connected = true;
     if (completed != NULL)
         rmi_buffer_add_text(completed, full);
@@ -96,7 +127,7 @@ rm_status rmi_link_connect(rmi_link *link, const char *connection_string, int64_
 rm_status rmi_link_borrow(rmi_link *link, void *handle)
 {
     link->handle = handle;
-    link->borrowed = true;
+    link->borrowed = link->serves_application = true;
     SQLULEN autocommit = 0;
     if (!SQL_SUCCEEDED(SQLGetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, &autocommit, 0, NULL)))
         return rmi_fail(RM_INVALID, "the ODBC handle is not an open connection");
@@ -172,6 +203,7 @@ rm_status rmi_link_begin_transaction(rmi_link *link)
 
 rm_status rmi_link_end_transaction(rmi_link *link, bool commit)
 {
+    link->warned = link->interrupted = false;
     rmi_link_set_busy(link, true);
     rm_status status =
         check(link, SQLEndTran(SQL_HANDLE_DBC, link->handle, commit ? SQL_COMMIT : SQL_ROLLBACK));

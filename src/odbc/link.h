@@ -21,6 +21,10 @@ typedef struct rmi_macro {
 
 struct rmi_link;
 
+/* Only from a dialect's `classify`, and reported as RM_TIMEOUT: the statement was cancelled, perhaps after it
+ * had committed. */
+#define RMI_INTERRUPTED ((rm_status)110)
+
 typedef struct rmi_dialect {
     const rmi_macro *macros; /* ends with a NULL name */
     /* RM_UNAVAILABLE also marks the link as broken; RM_EXISTS is a duplicate key; RM_ROLLED_BACK a deadlock.
@@ -28,6 +32,12 @@ typedef struct rmi_dialect {
     rm_status (*classify)(const char *sqlstate, long native, const char *text);
     /* Optional: for RM_DATABASE_ERROR, where the connection can tell more than the code does. */
     rm_status (*refine)(const struct rmi_link *link, long native);
+    /* Optional: gives 1 if the server takes writes, which a demoted one does not. */
+    const char *writable_sql;
+    /* Optional: a literal for an empty argument, which a session's settings might turn into NULL. */
+    const char *empty_value;
+    bool reports_dead;        /* SQL_ATTR_CONNECTION_DEAD is right after a failure, and sends nothing */
+    bool hides_socket;        /* a connection need not have exactly one */
     const char *write_prefix; /* goes before INSERT, UPDATE and DELETE */
     const char *count_sql;    /* gives the last statement's row count, where ODBC's is wrong */
     bool packs_row_fields;    /* defines the macro {row_fields} */
@@ -42,8 +52,7 @@ typedef struct rmi_dialect {
 /* What the links of one store share. */
 typedef struct rmi_link_context {
     const rmi_dialect *dialect;
-    const char *name;   /* of the store, for errors */
-    const char *secret; /* kept out of errors; may be NULL */
+    const char *name; /* of the store, for errors */
     char qualifier[40];
     atomic_uint_fast64_t statements;
 } rmi_link_context;
@@ -53,8 +62,13 @@ typedef struct rmi_statement rmi_statement;
 typedef struct rmi_link {
     rmi_link_context *context;
     void *environment, *handle;
-    bool borrowed; /* the handle is the application's */
+    bool borrowed;           /* the handle is the application's */
+    bool serves_application; /* its session has the application's settings, as a borrowed one has */
     bool connected, broken;
+    /* What the last statement met. After either, a commit may have been cut short. */
+    bool warned, interrupted;
+    long last_code;          /* the database's own, of the last failure */
+    const char *secret;      /* kept out of errors; may be NULL */
     bool forgets_statements; /* the end of a transaction unprepares them */
     bool resumes_autocommit; /* when this transaction ends */
     rmi_socket socket;
@@ -64,7 +78,7 @@ typedef struct rmi_link {
     rmi_statement *lent_statements;
     /* The open result. */
     void *result;
-    rmi_statement *kept_statement; /* that it belongs to, unless NULL */
+    rmi_statement *result_statement; /* NULL for text that was not prepared */
     bool has_rows, ends_at_lock;
     unsigned short column;
     const char *next_field; /* in `scratch` */
@@ -80,7 +94,8 @@ typedef struct rmi_link {
 /* ---- Connecting. */
 
 rm_status rmi_link_new(rmi_link_context *context, rmi_link **out);
-/* @p completed, unless NULL, gets the string with the data source's settings filled in. */
+/* @p completed, unless NULL, gets the string with the data source's settings filled in. After a failure it
+ * may be called again. */
 rm_status rmi_link_connect(rmi_link *link, const char *connection_string, int64_t timeout_ms,
                            rmi_buffer *completed);
 /* Refuses a handle in autocommit mode. */
@@ -184,6 +199,10 @@ rm_status rmi_query_int(rmi_link *link, const char *sql, rmi_arguments arguments
 
 /* Expands a template that has no arguments. */
 void rmi_expand(const rmi_link_context *context, const char *sql, rmi_buffer *out);
+
+/* Whether the connection works and its server takes writes. It leaves this thread's error alone, and in
+ * manual-commit mode it may begin a transaction. */
+bool rmi_link_is_in_service(rmi_link *link);
 
 /* The application's statement, prepared once for this link. */
 rm_status rmi_link_lend_statement(rmi_link *link, const char *sql, void **out);

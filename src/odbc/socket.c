@@ -1,6 +1,6 @@
 #include "odbc/socket.h"
 
-#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -10,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/system.h"
 
 static int by_inode(const void *left, const void *right)
@@ -18,24 +19,24 @@ static int by_inode(const void *left, const void *right)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
+/* A new socket gets the lowest free descriptor, so none lies beyond a long run of free ones. */
 static void take_census(rmi_socket_census *census)
 {
-    DIR *folder = opendir("/proc/self/fd");
-    if (folder == NULL)
-        return;
-    census->complete = true;
-    for (const struct dirent *entry; census->complete && (entry = readdir(folder)) != NULL;) {
-        /* By path, since another thread may be closing the descriptor. */
+    enum { LONG_RUN = 256 };
+    for (int descriptor = 0, last_open = 0; !census->failed && descriptor - last_open < LONG_RUN;
+         descriptor++) {
+        /* Another thread may be closing the descriptor, which is harmless, but fstat() would alarm TSan. */
         struct stat file;
-        if (fstatat(dirfd(folder), entry->d_name, &file, 0) != 0 || !S_ISSOCK(file.st_mode))
+        if (fstatat(descriptor, "", &file, AT_EMPTY_PATH) != 0)
             continue;
-        census->complete = rmi_array_grow(&census->entries, &census->capacity, census->count,
-                                          sizeof *census->entries) == RM_OK;
-        if (census->complete)
-            census->entries[census->count++] =
-                (struct rmi_census_entry){file.st_ino, (int)strtol(entry->d_name, NULL, 10)};
+        last_open = descriptor;
+        if (!S_ISSOCK(file.st_mode))
+            continue;
+        census->failed = rmi_array_grow(&census->entries, &census->capacity, census->count,
+                                        sizeof *census->entries) != RM_OK;
+        if (!census->failed)
+            census->entries[census->count++] = (struct rmi_census_entry){file.st_ino, descriptor};
     }
-    closedir(folder);
     if (census->count > 0)
         qsort(census->entries, census->count, sizeof *census->entries, by_inode);
 }
@@ -74,46 +75,58 @@ static bool may_lead_to(int descriptor, int server_port)
     if (getpeername(descriptor, &address.any, &size) != 0)
         return false;
     if (address.any.sa_family == AF_UNIX)
-        return address.local.sun_path[0] != '\0';
+        return size > sizeof address.local.sun_family; /* the peer has a name, unlike one of a pair */
     return server_port == 0 || server_port == ntohs(address.any.sa_family == AF_INET6 ? address.v6.sin6_port
                                                                                       : address.v4.sin_port);
 }
 
-static void adopt(rmi_socket *socket, const struct rmi_census_entry *entry)
+static rm_status adopt(rmi_socket *socket, const struct rmi_census_entry *entry)
 {
     int duplicate = fcntl(entry->descriptor, F_DUPFD_CLOEXEC, 0);
     if (duplicate < 0)
-        return;
+        return errno == EBADF ? RM_NOT_FOUND
+                              : rmi_fail(RM_NO_MEMORY, "the process has run out of descriptors");
     socket->descriptor = duplicate;
     socket->drivers_descriptor = entry->descriptor;
     socket->inode = entry->inode;
     /* A child that kept the socket open would make its dead parent look alive. */
     fcntl(entry->descriptor, F_SETFD, FD_CLOEXEC);
-    if (rmi_watch_unforked(duplicate) != RM_OK || rmi_watch_unforked(entry->descriptor) != RM_OK)
-        rmi_socket_release(socket);
+    if (rmi_watch_unforked(duplicate) == RM_OK && rmi_watch_unforked(entry->descriptor) == RM_OK)
+        return RM_OK;
+    rmi_socket_release(socket);
+    return rmi_no_memory();
 }
 
-bool rmi_socket_identify(rmi_socket *socket, const rmi_socket_census *before, int server_port)
+static size_t count_new(const rmi_socket_census *before, const rmi_socket_census *after, int server_port,
+                        const struct rmi_census_entry **out_last)
 {
-    if (!before->complete)
-        return true;
-    rmi_socket_census after = {0};
-    take_census(&after);
-    const struct rmi_census_entry *found = NULL;
     size_t count = 0;
-    for (size_t i = 0; after.complete && i < after.count; i++) {
-        const struct rmi_census_entry *entry = &after.entries[i];
+    for (size_t i = 0; i < after->count; i++) {
+        const struct rmi_census_entry *entry = &after->entries[i];
         bool is_old = before->count > 0 &&
                       bsearch(entry, before->entries, before->count, sizeof *entry, by_inode) != NULL;
         if (!is_old && may_lead_to(entry->descriptor, server_port)) {
-            found = entry;
+            *out_last = entry;
             count++;
         }
     }
-    if (count == 1)
-        adopt(socket, found);
+    return count;
+}
+
+rm_status rmi_socket_identify(rmi_socket *socket, const rmi_socket_census *before, int server_port)
+{
+    rmi_socket_census after = {0};
+    take_census(&after);
+    const struct rmi_census_entry *found = NULL;
+    size_t count = count_new(before, &after, server_port, &found);
+    /* The driver may have its port from elsewhere. */
+    if (count == 0)
+        count = count_new(before, &after, 0, &found);
+    rm_status status = before->failed || after.failed ? rmi_no_memory()
+                       : count == 1                   ? adopt(socket, found)
+                                                      : RM_NOT_FOUND;
     free(after.entries);
-    return count <= 1;
+    return status;
 }
 
 bool rmi_socket_is_closed(const rmi_socket *socket)

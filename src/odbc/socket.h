@@ -21,7 +21,7 @@ typedef struct rmi_socket_census {
         int descriptor;
     } * entries;
     size_t count, capacity;
-    bool complete;
+    bool failed;
     int64_t turn_ends; /* 0 if it has no turn */
 } rmi_socket_census;
 
@@ -30,8 +30,8 @@ void rmi_socket_census_begin(rmi_socket_census *census);
 void rmi_socket_census_end(rmi_socket_census *census);
 
 /* Finds the one socket opened since @p before, to @p server_port (0: not known) or to a Unix socket. If there
- * are several it returns false, and leaves @p socket unknown rather than guess. */
-bool rmi_socket_identify(rmi_socket *socket, const rmi_socket_census *before, int server_port);
+ * are several or none it returns RM_NOT_FOUND, and leaves @p socket unknown rather than guess. */
+rm_status rmi_socket_identify(rmi_socket *socket, const rmi_socket_census *before, int server_port);
 /* Whether the connection has ended, which drivers do not always say. */
 bool rmi_socket_is_closed(const rmi_socket *socket);
 /* For an idle link: whether the server has hung up, or spoken out of turn as it does before hanging up. */

@@ -74,7 +74,8 @@ static bool is_write(const char *sql)
     return strncmp(sql, "INSERT", 6) == 0 || strncmp(sql, "UPDATE", 6) == 0 || strncmp(sql, "DELETE", 6) == 0;
 }
 
-static rm_status prepare(rmi_link *link, rmi_statement *statement, bool is_template)
+/* Those of @p literals that are empty go into the text. */
+static rm_status prepare(rmi_link *link, rmi_statement *statement, bool is_template, rmi_arguments literals)
 {
     rmi_buffer text = {0}, positions = {0};
     const rmi_dialect *dialect = link->context->dialect;
@@ -82,7 +83,7 @@ static rm_status prepare(rmi_link *link, rmi_statement *statement, bool is_templ
     if (is_template && prefix != NULL && is_write(statement->sql))
         rmi_buffer_add_text(&text, prefix);
     if (is_template)
-        rmi_expand_template(link->context, statement->sql, &text, &positions);
+        rmi_expand_template(link->context, statement->sql, literals, &text, &positions);
     else
         rmi_buffer_add_text(&text, statement->sql);
     statement->positions = (size_t *)(void *)positions.data;
@@ -105,6 +106,22 @@ static rm_status prepare(rmi_link *link, rmi_statement *statement, bool is_templ
     return status;
 }
 
+static rm_status new_statement(rmi_link *link, const char *sql, bool is_template, rmi_arguments literals,
+                               rmi_statement **out)
+{
+    size_t size = strlen(sql);
+    rmi_statement *statement = calloc(1, sizeof *statement + size + 1);
+    if (statement == NULL)
+        return rmi_no_memory();
+    memcpy(statement->sql, sql, size + 1);
+    rm_status status = prepare(link, statement, is_template, literals);
+    if (status == RM_OK)
+        *out = statement;
+    else
+        free_statement(statement);
+    return status;
+}
+
 static rm_status find_statement(rmi_link *link, rmi_statement **table, const char *sql, rmi_statement **out)
 {
     size_t size = strlen(sql);
@@ -114,19 +131,12 @@ static rm_status find_statement(rmi_link *link, rmi_statement **table, const cha
     bool ours = table == &link->statements;
     if (ours)
         trim_statements(table, KEPT_STATEMENTS);
-    rmi_statement *statement = calloc(1, sizeof *statement + size + 1);
-    if (statement == NULL)
-        return rmi_no_memory();
-    memcpy(statement->sql, sql, size + 1);
-    rm_status status = prepare(link, statement, ours);
-    if (status == RM_OK) {
-        HASH_ADD(hh, *table, sql[0], size, statement);
-        if (statement->hh.tbl == NULL)
-            status = rmi_no_memory();
-    }
-    if (status != RM_OK) {
+    rmi_statement *statement = NULL;
+    RMI_TRY(new_statement(link, sql, ours, RMI_NO_ARGS, &statement));
+    HASH_ADD(hh, *table, sql[0], size, statement);
+    if (statement->hh.tbl == NULL) {
         free_statement(statement);
-        return status;
+        return rmi_no_memory();
     }
     *out = statement;
     return RM_OK;
@@ -167,16 +177,14 @@ bool rmi_check_result(rmi_link *link, SQLRETURN result)
     return SQL_SUCCEEDED(result);
 }
 
-/* A warning can mean that a commit has not reached its standby; the dialect says which do. */
-static void check_warning(rmi_link *link)
+/* A commit that has stopped waiting for its standby reports success, and only warns. */
+static bool has_warning(const rmi_link *link)
 {
-    char state[6] = "", text[SQL_MAX_MESSAGE_LENGTH] = "";
-    SQLINTEGER native = 0;
+    SQLCHAR state[6] = "";
+    SQLINTEGER native;
     SQLSMALLINT size;
-    SQLGetDiagRec(SQL_HANDLE_STMT, link->result, 1, (SQLCHAR *)state, &native, (SQLCHAR *)text, sizeof text,
-                  &size);
-    if (link->context->dialect->classify(state, native, text) == RM_UNAVAILABLE)
-        rmi_note(link, rmi_diagnose(link, SQL_HANDLE_STMT, link->result));
+    SQLGetDiagRec(SQL_HANDLE_STMT, link->result, 1, state, &native, NULL, 0, &size);
+    return memcmp(state, "00", 2) != 0;
 }
 
 /* Runs @p direct, or with NULL the prepared statement. */
@@ -187,16 +195,25 @@ static void run(rmi_link *link, const char *direct)
     SQLRETURN result = (SQLRETURN)(direct == NULL ? SQLExecute(link->result)
                                                   : SQLExecDirect(link->result, (SQLCHAR *)direct, SQL_NTS));
     link->has_rows = rmi_check_result(link, result);
-    if (result == SQL_SUCCESS_WITH_INFO)
-        check_warning(link);
+    link->warned = result == SQL_SUCCESS_WITH_INFO && has_warning(link);
 }
 
 static void open_result(rmi_link *link)
 {
     link->result = NULL;
-    link->kept_statement = NULL;
-    link->has_rows = link->ends_at_lock = false;
+    link->result_statement = NULL;
+    link->has_rows = link->ends_at_lock = link->warned = link->interrupted = false;
     link->result_status = RM_OK;
+}
+
+static bool needs_literals(const rmi_link *link, rmi_arguments arguments)
+{
+    if (!link->serves_application || link->context->dialect->empty_value == NULL)
+        return false;
+    for (size_t i = 0; i < arguments.count; i++)
+        if (rmi_is_empty(&arguments.items[i]))
+            return true;
+    return false;
 }
 
 void rmi_query(rmi_link *link, const char *sql, rmi_arguments arguments)
@@ -205,11 +222,13 @@ void rmi_query(rmi_link *link, const char *sql, rmi_arguments arguments)
     open_result(link);
     if (link->forgets_statements)
         trim_statements(&link->statements, 0);
-    link->result_status = find_statement(link, &link->statements, sql, &statement);
+    link->result_status = needs_literals(link, arguments)
+                              ? new_statement(link, sql, true, arguments, &statement)
+                              : find_statement(link, &link->statements, sql, &statement);
     if (link->result_status != RM_OK)
         return;
     link->result = statement->handle;
-    link->kept_statement = statement;
+    link->result_statement = statement;
     link->ends_at_lock = statement->ends_at_lock;
     for (size_t i = 0; i < statement->marker_count; i++) {
         if (statement->positions[i] >= arguments.count)
@@ -249,12 +268,14 @@ rm_status rmi_finish(rmi_link *link)
         /* A later statement of a routine reports its error only here, and the link is unusable until then. */
         while (link->has_rows && !link->broken && rmi_check_result(link, SQLMoreResults(link->result)))
             continue;
-        if (link->kept_statement == NULL)
+        if (link->result_statement == NULL)
             SQLFreeHandle(SQL_HANDLE_STMT, link->result);
+        else if (link->result_statement->hh.tbl == NULL)
+            free_statement(link->result_statement);
         else if (link->result_status == RM_OK || link->result_status == RM_EXISTS)
             SQLFreeStmt(link->result, SQL_CLOSE);
         else
-            forget_statement(&link->statements, link->kept_statement);
+            forget_statement(&link->statements, link->result_statement);
         link->result = NULL;
     }
     rmi_link_set_busy(link, false);
@@ -352,6 +373,32 @@ rm_status rmi_link_lend_statement(rmi_link *link, const char *sql, void **out)
     return RM_OK;
 }
 
+bool rmi_link_is_in_service(rmi_link *link)
+{
+    const char *sql = link->context->dialect->writable_sql;
+    if (sql == NULL || link->broken)
+        return !link->broken;
+    rmi_error kept;
+    rmi_error_save(&kept, RM_OK);
+    rmi_query_once(link, sql);
+    link->broken |= rmi_next(link) && rmi_read_int(link) == 0;
+    rmi_finish(link);
+    rmi_error_restore(&kept);
+    return !link->broken;
+}
+
+/* The application's SQL can raise any code, such as an outage's when it calls another server. So only the
+ * connection itself can show an outage. */
+static rm_status diagnose_lent(rmi_link *link, SQLHSTMT handle)
+{
+    bool was_broken = link->broken;
+    rm_status status = rmi_diagnose(link, SQL_HANDLE_STMT, handle);
+    if (status != RM_UNAVAILABLE || link->context->dialect->writable_sql == NULL)
+        return status <= RM_DATABASE_ERROR ? status : RM_DATABASE_ERROR;
+    link->broken = was_broken;
+    return rmi_link_is_in_service(link) ? RM_DATABASE_ERROR : RM_UNAVAILABLE;
+}
+
 /* The link is not marked busy, since reply_timeout is only for the library's own statements. */
 rm_status rmi_link_execute_lent(rmi_link *link, void *handle)
 {
@@ -368,7 +415,7 @@ rm_status rmi_link_execute_lent(rmi_link *link, void *handle)
         return RM_OK;
     if (statement != NULL)
         statement->failed = true;
-    return rmi_diagnose(link, SQL_HANDLE_STMT, handle);
+    return diagnose_lent(link, handle);
 }
 
 void rmi_link_reclaim_statements(rmi_link *link)

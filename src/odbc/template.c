@@ -35,14 +35,15 @@ static const char *past_braces(const char *at)
     return at;
 }
 
-static void expand(const rmi_link_context *context, const char *sql, rmi_buffer *out, rmi_buffer *positions)
+static void expand(const rmi_link_context *context, const char *sql, rmi_arguments literals, rmi_buffer *out,
+                   rmi_buffer *positions)
 {
     size_t next_position = 0;
     bool in_fallback = false;
     for (const char *at = sql; *at != '\0';) {
         const rmi_macro *macro = *at == '{' ? macro_at(context->dialect, at) : NULL;
         if (macro != NULL) {
-            expand(context, macro->text, out, positions);
+            expand(context, macro->text, literals, out, positions);
             at = past_braces(at);
         } else if (fallback_at(at) != NULL || (in_fallback && *at == '}')) {
             in_fallback = *at == '{';
@@ -50,8 +51,10 @@ static void expand(const rmi_link_context *context, const char *sql, rmi_buffer 
         } else if (*at == '?' && positions != NULL) {
             char *end = (char *)at + 1;
             size_t position = *end >= '1' && *end <= '9' ? strtoul(at + 1, &end, 10) - 1 : next_position++;
-            rmi_buffer_add(positions, &position, sizeof position);
-            rmi_buffer_add(out, "?", 1);
+            bool is_literal = position < literals.count && rmi_is_empty(&literals.items[position]);
+            if (!is_literal)
+                rmi_buffer_add(positions, &position, sizeof position);
+            rmi_buffer_add_text(out, is_literal ? context->dialect->empty_value : "?");
             at = end;
         } else {
             if (strncmp(at, "rm_", 3) == 0 && (at == sql || !is_word(at[-1])))
@@ -61,15 +64,15 @@ static void expand(const rmi_link_context *context, const char *sql, rmi_buffer 
     }
 }
 
-void rmi_expand_template(const rmi_link_context *context, const char *sql, rmi_buffer *out,
-                         rmi_buffer *positions)
+void rmi_expand_template(const rmi_link_context *context, const char *sql, rmi_arguments literals,
+                         rmi_buffer *out, rmi_buffer *positions)
 {
     if (context->dialect->restate == NULL) {
-        expand(context, sql, out, positions);
+        expand(context, sql, literals, out, positions);
         return;
     }
     rmi_buffer expanded = {0};
-    expand(context, sql, &expanded, positions);
+    expand(context, sql, literals, &expanded, positions);
     context->dialect->restate(rmi_buffer_text(&expanded), out);
     out->failed |= expanded.failed;
     rmi_buffer_free(&expanded);
@@ -77,5 +80,5 @@ void rmi_expand_template(const rmi_link_context *context, const char *sql, rmi_b
 
 void rmi_expand(const rmi_link_context *context, const char *sql, rmi_buffer *out)
 {
-    rmi_expand_template(context, sql, out, NULL);
+    rmi_expand_template(context, sql, RMI_NO_ARGS, out, NULL);
 }

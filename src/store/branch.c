@@ -50,6 +50,8 @@ rm_status rmi_work_prepare(rmi_work *work)
     if (status == RM_OK) {
         status = branches->prepare(&store->database, link, &work->xid);
         if (rmi_outcome_is_unknown(link, status)) {
+            if (status == RM_OK)
+                rmi_error_set("%s: the wait for the standby was cut short", store->database.config->display);
             rmi_branch_detach(work);
             return rmi_wrap(RM_IN_DOUBT, "the reply to a prepare was lost");
         }
@@ -83,10 +85,22 @@ static rm_status decide_step(rmi_tx *tx, void *context)
     return wanted->attempts++ > 0 && status == RM_NOT_FOUND ? RM_OK : status;
 }
 
+static rm_status nothing_step(rmi_tx *tx, void *unused)
+{
+    (void)tx, (void)unused;
+    return RM_OK;
+}
+
 rm_status rmi_store_decide(rmi_store *store, const rmi_xid *xid, bool commit)
 {
     RMI_TRY(rmi_store_check_two_phase(store));
-    RMI_TRY(rmi_run(store, RMI_ONE_STATEMENT, decide_step, &(decision){xid, commit, 0}));
+    rm_status status = rmi_run(store, RMI_ONE_STATEMENT, decide_step, &(decision){xid, commit, 0});
+    if (status == RM_NOT_FOUND) {
+        /* The manager takes this for done, so an earlier decision must first be on the standby too. */
+        RMI_TRY(rmi_run(store, RMI_RECEIPT, nothing_step, NULL));
+        return rmi_fail(RM_NOT_FOUND, "no branch has this XID");
+    }
+    RMI_TRY(status);
     rmi_news_publish(store, &(rmi_news){.bits = UINT32_MAX, .count = SIZE_MAX});
     return RM_OK;
 }

@@ -36,11 +36,20 @@ static bool is_odbc_url(const rmi_config *config)
     return strcmp(config->scheme, "odbc") == 0;
 }
 
+static void add_login(const rmi_config *config, rmi_buffer *out)
+{
+    rmi_buffer password = {0};
+    rmi_config_get_password(config, &password);
+    rmi_keywords_add(out, "UID", config->user);
+    rmi_keywords_add(out, "PWD", password.data);
+    out->failed |= password.failed;
+    rmi_buffer_wipe(&password);
+}
+
 static void describe_odbc_url(const rmi_config *config, rmi_buffer *out)
 {
     rmi_buffer login = {0};
-    rmi_keywords_add(&login, "UID", config->user);
-    rmi_keywords_add(&login, "PWD", config->password);
+    add_login(config, &login);
     rmi_keywords_merge(out, config->target, rmi_buffer_text(&login));
     out->failed |= login.failed;
     rmi_buffer_wipe(&login);
@@ -79,15 +88,16 @@ static rm_status ask_dbms_name(rmi_database *database, char *name, size_t capaci
     return status;
 }
 
-/* Tells a database in a file by the name of its ODBC driver, where that says so. A connection that only asked
- * would create the file, and lock it, without the care that the database's driver takes. */
-static rm_status recognize_file(rmi_database *database)
+/* Tells the database by the name of its ODBC driver, where that says so. A connection that only asked would
+ * be made without the care that the database's driver takes: it would create a file and lock it, say. */
+static rm_status recognize_driver(rmi_database *database)
 {
     rmi_buffer name = {0};
     rmi_keywords_resolve(database->config->target, "Driver", &name);
     rm_status status = rmi_buffer_check(&name);
+    const char *path = rmi_buffer_text(&name), *file = strrchr(path, '/');
     for (const rmi_driver *const *driver = rmi_drivers; status == RM_OK && *driver != NULL; driver++)
-        if ((*driver)->one_writer && is_listed((*driver)->odbc_drivers, rmi_buffer_text(&name)))
+        if ((*driver)->odbc_drivers != NULL && is_listed((*driver)->odbc_drivers, file != NULL ? file : path))
             database->driver = *driver;
     rmi_buffer_free(&name);
     return status;
@@ -97,7 +107,6 @@ rm_status rmi_database_init(rmi_database *database, const rmi_config *config)
 {
     database->config = config;
     database->context.name = config->display;
-    database->context.secret = config->password;
     database->may_create = !config->must_exist;
     pthread_mutex_init(&database->mutex, NULL);
     rmi_route_init(&database->hosts, &(rmi_route_options){.policy = RMI_ROUTE_STANDBY}, NULL,
@@ -108,7 +117,7 @@ rm_status rmi_database_init(rmi_database *database, const rmi_config *config)
 
     char dbms[128] = "";
     if (is_odbc_url(config))
-        RMI_TRY(recognize_file(database));
+        RMI_TRY(recognize_driver(database));
     if (is_odbc_url(config) && database->driver == NULL)
         RMI_TRY(ask_dbms_name(database, dbms, sizeof dbms));
     for (const rmi_driver *const *driver = rmi_drivers; *driver != NULL && database->driver == NULL; driver++)
@@ -142,6 +151,8 @@ static rm_status describe_url(rmi_database *database, rmi_link *link, const rmi_
             "or name one with the odbc_driver setting",
             database->config->display, driver->title, driver->package);
     rmi_keywords_add(out, "Driver", name != NULL ? name : found);
+    if (host != NULL)
+        add_login(database->config, out);
     return driver->describe(database, host, out);
 }
 
@@ -182,7 +193,8 @@ static int port_in(const char *string)
     return number;
 }
 
-static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *host, bool *out_ambiguous)
+/* The link is connected if this gives RM_OK, and may be otherwise. RM_NOT_FOUND: its socket is not known. */
+static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *host)
 {
     const rmi_driver *driver = database->driver;
     rmi_buffer string = {0}, completed = {0}, both = {0};
@@ -194,15 +206,21 @@ static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *ho
         status = driver->connect != NULL
                      ? driver->connect(database, link, string.data, &completed)
                      : rmi_link_connect(link, string.data, database->config->connect_timeout_ms, &completed);
-    if (status == RM_OK) {
+    if (status == RM_OK)
         rmi_keywords_merge(&both, rmi_buffer_text(&completed), string.data);
-        *out_ambiguous = !rmi_socket_identify(&link->socket, &sockets, port_in(rmi_buffer_text(&both)));
+    if (status == RM_OK && !driver->one_writer)
+        status = rmi_socket_identify(&link->socket, &sockets, port_in(rmi_buffer_text(&both)));
+    if (status == RM_NOT_FOUND && driver->dialect.hides_socket)
+        status = RM_OK;
+    if (status == RM_OK) {
         pthread_mutex_lock(&database->mutex);
         rmi_buffer_wipe(&database->connection_string);
         database->connection_string = both;
         DL_APPEND2(database->open_links, link, previous_open, next_open);
         database->open_count++;
         pthread_mutex_unlock(&database->mutex);
+    } else {
+        rmi_buffer_wipe(&both);
     }
     rmi_socket_census_end(&sockets);
     rmi_buffer_wipe(&string);
@@ -210,21 +228,31 @@ static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *ho
     return status;
 }
 
+/* The application may connect to the same server at the same moment, and then the two sockets look alike. */
+static rm_status dial_until_known(rmi_database *database, const rmi_host *host, rmi_link **out)
+{
+    enum { MOST_DIALS = 8 };
+    for (int dials = 0; dials < MOST_DIALS; dials++) {
+        rmi_sleep_until(rmi_now() + dials * dials * RMI_MS);
+        RMI_TRY(rmi_link_new(&database->context, out));
+        rm_status status = dial(database, *out, host);
+        if (status != RM_OK)
+            free_link(database, *out);
+        if (status != RM_NOT_FOUND)
+            return status;
+    }
+    return rmi_fail(
+        RM_UNAVAILABLE,
+        "%s: cannot tell which socket is the new connection's, so reply_timeout could not be kept: "
+        "the process is making other connections to the server without pause, or ODBC pools them",
+        database->config->display);
+}
+
 static rm_status open_link(rmi_database *database, const rmi_host *host, rmi_link_role role, rmi_link **out)
 {
-    enum { MOST_DIALS = 3 };
     rmi_link *link = NULL;
-    /* The application may have connected to the same server at the same moment. */
-    bool ambiguous = true;
-    for (int dials = 0; ambiguous && dials < MOST_DIALS; dials++) {
-        rmi_database_disconnect(database, link);
-        RMI_TRY(rmi_link_new(&database->context, &link));
-        rm_status status = dial(database, link, host, &ambiguous);
-        if (status != RM_OK) {
-            free_link(database, link);
-            return status;
-        }
-    }
+    RMI_TRY(dial_until_known(database, host, &link));
+    link->serves_application = role == RMI_LINK_APPLICATION;
     rm_status status = database->driver->configure(database, link, role);
     if (status == RM_OK && role == RMI_LINK_APPLICATION)
         status = rmi_link_set_manual_commit(link);
@@ -243,18 +271,30 @@ static rm_status connect_to(rmi_database *database, const rmi_host *host, rmi_li
     return status;
 }
 
+/* Once a store is open, a refusal is its server's state for now, as while a password is being changed. It is
+ * waited out as any outage is, and is no message's fault. */
+static rm_status as_outage(const rmi_database *database, rm_status status)
+{
+    bool is_refusal = status == RM_DENIED || status == RM_BAD_SETUP || status == RM_DATABASE_ERROR;
+    return is_refusal && database->store_id != 0 && !database->driver->one_writer ? RM_UNAVAILABLE : status;
+}
+
 rm_status rmi_database_connect(rmi_database *database, rmi_link_role role, rmi_link **out)
 {
     const rmi_config *config = database->config;
     if (config->host_count == 0)
-        return connect_to(database, NULL, role, out);
+        return as_outage(database, connect_to(database, NULL, role, out));
     int order[RMI_ROUTE_MAX_ENDPOINTS];
     pthread_mutex_lock(&database->mutex);
     rmi_route_rank(&database->hosts, rmi_now() / RMI_MS, order);
     pthread_mutex_unlock(&database->mutex);
+    rmi_error refusal = {.status = RM_OK}; /* which says more than a standby's being read-only */
     rm_status status = RM_UNAVAILABLE;
     for (int i = 0; i < database->hosts.count && status == RM_UNAVAILABLE; i++) {
-        status = connect_to(database, &config->hosts[order[i]], role, out);
+        rm_status answer = connect_to(database, &config->hosts[order[i]], role, out);
+        status = as_outage(database, answer);
+        if (status != answer)
+            rmi_error_save(&refusal, status);
         pthread_mutex_lock(&database->mutex);
         if (status == RM_OK)
             rmi_route_succeeded(&database->hosts, order[i]);
@@ -262,7 +302,7 @@ rm_status rmi_database_connect(rmi_database *database, rmi_link_role role, rmi_l
             rmi_route_failed(&database->hosts, order[i], rmi_now() / RMI_MS);
         pthread_mutex_unlock(&database->mutex);
     }
-    return status;
+    return status == RM_UNAVAILABLE && refusal.status != RM_OK ? rmi_error_restore(&refusal) : status;
 }
 
 void rmi_database_disconnect(rmi_database *database, rmi_link *link)

@@ -112,6 +112,25 @@ static bool is_alive(rmi_pool *pool, rmi_link *link, rmi_use use)
            (use != RMI_USE_LENT || pool->database->driver->end(link, false) == RM_OK);
 }
 
+/* After a failed connect: idle links are dead if the server is down, and if it limits connections they hold
+ * places that are needed. */
+static void close_idle(rmi_pool *pool, rmi_use use)
+{
+    pthread_mutex_lock(&pool->mutex);
+    rmi_link *links = *idle_list(pool, use);
+    *idle_list(pool, use) = NULL;
+    for (const rmi_link *link = links; link != NULL && use == RMI_USE_LENT; link = link->next_idle)
+        pool->open_for_lending--;
+    pthread_mutex_unlock(&pool->mutex);
+    disconnect_all(pool, links);
+}
+
+void rmi_pool_make_room(rmi_pool *pool)
+{
+    close_idle(pool, RMI_USE_LENT);
+    close_idle(pool, RMI_USE_QUICK);
+}
+
 static rm_status open_link(rmi_pool *pool, rmi_use use, rmi_link **out)
 {
     pthread_mutex_lock(&pool->mutex);
@@ -173,6 +192,8 @@ rm_status rmi_pool_take(rmi_pool *pool, rmi_use use, rmi_lease *lease)
     }
     lease->link = link;
     status = link != NULL ? RM_OK : open_link(pool, use, &lease->link);
+    if (status == RM_UNAVAILABLE)
+        close_idle(pool, use == RMI_USE_LENT ? RMI_USE_QUICK : RMI_USE_LENT);
     if (status != RM_OK)
         rmi_pool_give(pool, lease);
     return status;

@@ -47,6 +47,8 @@ rm_status rmi_pool_take(rmi_pool *pool, rmi_use use, rmi_lease *lease);
 void rmi_pool_give(rmi_pool *pool, rmi_lease *lease);
 /* Closes what has idled too long and opens the minimum. Returns when to call again. */
 rmi_time rmi_pool_tend(rmi_pool *pool);
+/* Closes the idle links, for one outside the pool that could not connect. */
+void rmi_pool_make_room(rmi_pool *pool);
 void rmi_pool_statistics(rmi_pool *pool, rm_statistics *out);
 
 #endif

@@ -73,6 +73,9 @@ static rm_status settle(rmi_store *store, settlement *asked)
 
 rm_status rmi_receipt_settle(rmi_store *store, int64_t receipt, rm_status failure)
 {
+    if (failure == RM_OK)
+        failure = rmi_fail(RM_UNAVAILABLE, "%s: the commit did not reach the standby that has taken over",
+                           store->database.config->display);
     rmi_error loss;
     rmi_error_save(&loss, failure);
     settlement asked = {.owner = store->database.owner, .receipt = receipt};

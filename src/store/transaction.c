@@ -46,8 +46,10 @@ rm_status rmi_take_write_lock(rmi_tx *tx)
 
 bool rmi_outcome_is_unknown(rmi_link *link, rm_status status)
 {
-    link->broken |= status == RM_DATABASE_ERROR || status == RM_NO_MEMORY;
-    return status != RM_OK && link->broken;
+    if (status == RM_OK)
+        return link->warned;
+    link->broken |= status == RM_DATABASE_ERROR || status == RM_NO_MEMORY || link->interrupted;
+    return link->broken;
 }
 
 rm_status rmi_abandon(rmi_database *database, rmi_link *link, rm_status status)
@@ -73,7 +75,8 @@ rm_status rmi_run_within(rmi_store *store, rmi_link *link, int64_t receipt, rmi_
     return status;
 }
 
-static rm_status attempt(rmi_store *store, unsigned flags, rmi_step step, void *context)
+/* Sets @p unconfirmed if it may have committed without the server's full guarantee. */
+static rm_status attempt(rmi_store *store, unsigned flags, rmi_step step, void *context, bool *unconfirmed)
 {
     const rmi_driver *driver = store->database.driver;
     bool in_transaction = !(flags & (RMI_READ | RMI_ONE_STATEMENT));
@@ -97,6 +100,7 @@ static rm_status attempt(rmi_store *store, unsigned flags, rmi_step step, void *
     bool reply_lost = commit_was_sent && rmi_outcome_is_unknown(link, status);
     rmi_pool_give(&store->pool, &lease);
 
+    *unconfirmed |= reply_lost && receipt == 0;
     if (receipt != 0 && reply_lost)
         status = rmi_receipt_settle(store, receipt, status);
     else if (receipt != 0)
@@ -106,14 +110,12 @@ static rm_status attempt(rmi_store *store, unsigned flags, rmi_step step, void *
     return status;
 }
 
-rm_status rmi_run(rmi_store *store, unsigned flags, rmi_step step, void *context)
+static rm_status repeat(rmi_store *store, unsigned flags, rmi_step step, void *context, bool *unconfirmed)
 {
-    if (!(flags & RMI_READ))
-        RMI_TRY(rmi_refuse_own_write_lock(store));
     rmi_retry retry = {0};
     for (int deadlocks = 0;;) {
         rmi_defer_forks();
-        rm_status status = attempt(store, flags, step, context);
+        rm_status status = attempt(store, flags, step, context, unconfirmed);
         rmi_allow_forks();
         if (status == RM_ROLLED_BACK && ++deadlocks < MOST_DEADLOCKS)
             rmi_sleep_until(rmi_now() + (deadlocks - 1) * RMI_MS);
@@ -121,6 +123,41 @@ rm_status rmi_run(rmi_store *store, unsigned flags, rmi_step step, void *context
                  !rmi_retry_wait(&retry, store->database.config->reconnect_timeout_ms))
             return status;
     }
+}
+
+/* A write whose commit is fully guaranteed vouches for every commit before it. */
+static rm_status confirm_step(rmi_tx *tx, void *unused)
+{
+    (void)unused;
+    int64_t receipt = tx->receipt = rmi_receipt_new(tx->store);
+    RMI_TRY(rmi_receipt_write(tx));
+    return rmi_execute(tx->link, "DELETE FROM rm_receipt WHERE owner = ? AND serial_no = ?",
+                       RMI_ARGS(rmi_int(tx->database->owner), rmi_int(receipt)), NULL);
+}
+
+static rm_status confirm(rmi_store *store, unsigned flags)
+{
+    enum { MOST_TRIES = 3 };
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        bool unconfirmed = false;
+        rm_status status = repeat(store, flags & RMI_NO_RECONNECT, confirm_step, NULL, &unconfirmed);
+        if (status != RM_OK)
+            return rmi_wrap(RM_UNAVAILABLE, "a commit may not have reached the standby");
+        if (!unconfirmed)
+            return RM_OK;
+    }
+    return rmi_fail(RM_UNAVAILABLE, "%s: the wait for the standby is cut short again and again",
+                    store->database.config->display);
+}
+
+rm_status rmi_run(rmi_store *store, unsigned flags, rmi_step step, void *context)
+{
+    if (!(flags & RMI_READ))
+        RMI_TRY(rmi_refuse_own_write_lock(store));
+    bool unconfirmed = false;
+    RMI_TRY(repeat(store, flags, step, context, &unconfirmed));
+    /* A second run that finds its work done writes nothing, and so waits for no standby either. */
+    return unconfirmed && !(flags & RMI_NO_FLUSH) ? confirm(store, flags) : RM_OK;
 }
 
 bool rmi_retry_wait(rmi_retry *retry, int64_t patience_ms)
