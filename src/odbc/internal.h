@@ -44,6 +44,11 @@ typedef struct rmi_marker {
 SQLRETURN rmi_bind_described(SQLHSTMT statement, SQLUSMALLINT number, const rmi_argument *argument,
                              rmi_marker *marker, SQLLEN *size);
 
+/* For a context that `escapes_text`. The escaped copies last as long as @p storage is left alone. */
+rm_status rmi_escape_arguments(rmi_arguments *arguments, rmi_buffer *storage);
+/* In place. Returns @p text. */
+char *rmi_unescape(char *text);
+
 /* Notes a failure of the open result. False for that and for SQL_NO_DATA. */
 bool rmi_check_result(rmi_link *link, SQLRETURN result);
 

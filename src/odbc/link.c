@@ -155,6 +155,7 @@ void rmi_link_free(rmi_link *link)
         SQLFreeHandle(SQL_HANDLE_ENV, link->environment);
     rmi_socket_release(&link->socket);
     rmi_buffer_free(&link->scratch);
+    rmi_buffer_free(&link->escaped_arguments);
     free(link);
 }
 

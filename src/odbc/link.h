@@ -54,6 +54,7 @@ typedef struct rmi_link_context {
     const rmi_dialect *dialect;
     const char *name; /* of the store, for errors */
     char qualifier[40];
+    bool escapes_text; /* see escape.c */
     atomic_uint_fast64_t statements;
 } rmi_link_context;
 
@@ -83,7 +84,7 @@ typedef struct rmi_link {
     unsigned short column;
     const char *next_field; /* in `scratch` */
     rm_status result_status;
-    rmi_buffer scratch;
+    rmi_buffer scratch, escaped_arguments;
 
     /* For the layers above. */
     void *driver_state;

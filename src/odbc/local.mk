@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	%D%/described.c \
+	%D%/escape.c \
 	%D%/internal.h \
 	%D%/keywords.c \
 	%D%/keywords.h \

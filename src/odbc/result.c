@@ -94,7 +94,7 @@ const char *rmi_read_text(rmi_link *link)
             return NULL;
         if (left != SQL_NO_TOTAL && (size_t)left <= room) {
             end[left] = '\0';
-            return text->data;
+            return link->context->escapes_text ? rmi_unescape(text->data) : text->data;
         }
         text->size += room;
         room = left == SQL_NO_TOTAL ? text->size : (size_t)left - room;

@@ -222,9 +222,12 @@ void rmi_query(rmi_link *link, const char *sql, rmi_arguments arguments)
     open_result(link);
     if (link->forgets_statements)
         trim_statements(&link->statements, 0);
-    link->result_status = needs_literals(link, arguments)
-                              ? new_statement(link, sql, true, arguments, &statement)
-                              : find_statement(link, &link->statements, sql, &statement);
+    if (link->context->escapes_text)
+        link->result_status = rmi_escape_arguments(&arguments, &link->escaped_arguments);
+    if (link->result_status == RM_OK)
+        link->result_status = needs_literals(link, arguments)
+                                  ? new_statement(link, sql, true, arguments, &statement)
+                                  : find_statement(link, &link->statements, sql, &statement);
     if (link->result_status != RM_OK)
         return;
     link->result = statement->handle;
