@@ -199,6 +199,15 @@ rm_status rmi_pool_take(rmi_pool *pool, rmi_use use, rmi_lease *lease)
     return status;
 }
 
+bool rmi_pool_check_service(rmi_pool *pool, rmi_link *link)
+{
+    const rmi_driver *driver = pool->database->driver;
+    /* The question itself may have begun a transaction. */
+    if (driver->dialect.writable_sql != NULL && rmi_link_is_in_service(link))
+        link->broken |= driver->end(link, false) != RM_OK;
+    return driver->dialect.writable_sql == NULL || !link->broken;
+}
+
 void rmi_pool_give(rmi_pool *pool, rmi_lease *lease)
 {
     rmi_link *link = lease->link;

@@ -43,6 +43,9 @@ void rmi_pool_close(rmi_pool *pool);
 void rmi_pool_widen(rmi_pool *pool, rmi_use use, int change);
 
 rm_status rmi_pool_take(rmi_pool *pool, rmi_use use, rmi_lease *lease);
+/* After a lent link's rollback. The application may have met a demoted server in SQL that the library never
+ * saw: then this marks the link as broken, and returns false. */
+bool rmi_pool_check_service(rmi_pool *pool, rmi_link *link);
 /* Closes a broken link. */
 void rmi_pool_give(rmi_pool *pool, rmi_lease *lease);
 /* Closes what has idled too long and opens the minimum. Returns when to call again. */
