@@ -34,12 +34,11 @@ static const char *match_path(const rmd_route *route, const char *path)
 
 static const rmd_route *find_route(const rmd_head *head)
 {
-    for (size_t i = 0; i < route_count; i++) {
-        const char *method = routes[i]->open && strcmp(head->method, "HEAD") == 0 ? "GET" : head->method;
+    const char *method = strcmp(head->method, "HEAD") == 0 ? "GET" : head->method;
 
+    for (size_t i = 0; i < route_count; i++)
         if (strcmp(routes[i]->method, method) == 0 && match_path(routes[i], head->path) != NULL)
             return routes[i];
-    }
     return NULL;
 }
 
@@ -50,7 +49,7 @@ static void refuse_route(rmd_request *request, const rmd_head *head)
     for (size_t i = 0, size = 0; i < route_count && size < sizeof allowed; i++)
         if (match_path(routes[i], head->path) != NULL && strstr(allowed, routes[i]->method) == NULL)
             size += (size_t)snprintf(allowed + size, sizeof allowed - size, "%s%s", size == 0 ? "" : ", ",
-                                     routes[i]->method);
+                                     strcmp(routes[i]->method, "GET") == 0 ? "GET, HEAD" : routes[i]->method);
     if (allowed[0] == '\0') {
         rmd_reply_error(request, 404, "nothing is served at %s", head->path);
         return;

@@ -1,28 +1,49 @@
 /* Reading a request's body, within the memory that all bodies share. */
 #include <event2/buffer.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "rmd/client.h"
 
-/* A body up to this size never waits for others. */
+/* A body takes memory as its bytes arrive, so a slow one holds only what it has sent. Up to this size it
+ * never waits for others. */
 #define SMALL_BYTES ((size_t)16 * 1024)
-/* For the rest together. One that is larger still is read alone. */
+/* What the bodies over LARGE_BYTES may fill, and what the others may fill beside them. */
+#define LARGE_BYTES ((size_t)1024 * 1024)
 #define SHARED_BYTES ((size_t)32 * 1024 * 1024)
+#define SPARED_BYTES ((size_t)16 * 1024 * 1024)
 #define MAX_CHUNK_LINE_BYTES 1024
 #define MAX_TRAILER_BYTES 8192
 
 static size_t reserved_by_all;
+/* One body may outgrow the shared memory, or bodies that each hold some could wait for each other. */
+static const rmd_body *outgrown;
+
+static void give_back_room(rmd_body *body)
+{
+    if (body->reserved > 0 || outgrown == body)
+        rmd_server_offer_room();
+    reserved_by_all -= body->reserved;
+    body->reserved = 0;
+    if (outgrown == body)
+        outgrown = NULL;
+}
 
 static bool reserve(rmd_body *body, size_t size)
 {
-    size_t by_others = reserved_by_all - body->reserved;
+    size_t total = reserved_by_all - body->reserved + size;
 
-    if (size <= SMALL_BYTES)
+    if (size <= SMALL_BYTES || outgrown == body)
         return true;
-    if (by_others > 0 && by_others + size > SHARED_BYTES)
+    if (total <= SHARED_BYTES + (size <= LARGE_BYTES ? SPARED_BYTES : 0)) {
+        body->reserved = size;
+        reserved_by_all = total;
+        return true;
+    }
+    if (outgrown != NULL)
         return false;
-    body->reserved = size;
-    reserved_by_all = by_others + size;
+    give_back_room(body);
+    outgrown = body;
     return true;
 }
 
@@ -30,10 +51,8 @@ void rmd_body_release(rmd_body *body)
 {
     free(body->data);
     body->data = NULL;
-    if (body->reserved > 0)
-        rmd_server_offer_room();
-    reserved_by_all -= body->reserved;
-    body->reserved = 0;
+    body->needs_room = false;
+    give_back_room(body);
 }
 
 static rmd_outcome refuse(rmd_request *request, int code, const char *why)
@@ -42,7 +61,6 @@ static rmd_outcome refuse(rmd_request *request, int code, const char *why)
     return RMD_REFUSED;
 }
 
-/* Makes room for @p size more bytes. RMD_NOT_YET while other bodies have it. */
 static rmd_outcome expect(rmd_request *request, uint64_t size)
 {
     rmd_body *body = &request->body;
@@ -51,22 +69,6 @@ static rmd_outcome expect(rmd_request *request, uint64_t size)
     if (size > limit - body->size) {
         rmd_reply_error(request, 413, "the body is over this path's limit of %zu bytes", limit);
         return RMD_REFUSED;
-    }
-
-    size_t needed = body->size + (size_t)size;
-
-    if (needed > body->capacity) {
-        size_t capacity = needed + body->size / 4;
-
-        if (!reserve(body, capacity))
-            return RMD_NOT_YET;
-
-        char *data = realloc(body->data, capacity + 1);
-
-        if (data == NULL)
-            return refuse(request, 503, "out of memory");
-        body->data = data;
-        body->capacity = capacity;
     }
     body->awaited = (size_t)size;
     body->step = RMD_BODY_DATA;
@@ -83,10 +85,41 @@ rmd_outcome rmd_body_begin(rmd_request *request)
     return RMD_DONE;
 }
 
+/* RMD_NOT_YET while other bodies have the room. */
+static rmd_outcome make_room(rmd_request *request, size_t needed)
+{
+    rmd_body *body = &request->body;
+    const rmd_head *head = &request->client->head;
+    size_t most = head->chunked ? request->route->max_body_bytes : (size_t)head->content_length;
+    size_t capacity = needed < SMALL_BYTES ? SMALL_BYTES : needed + needed / 4;
+
+    if (needed <= body->capacity)
+        return RMD_DONE;
+    if (capacity > most)
+        capacity = most;
+    body->needs_room = !reserve(body, capacity);
+    if (body->needs_room)
+        return RMD_NOT_YET;
+
+    char *data = realloc(body->data, capacity + 1);
+
+    if (data == NULL)
+        return refuse(request, 503, "out of memory");
+    body->data = data;
+    body->capacity = capacity;
+    return RMD_DONE;
+}
+
 static rmd_outcome read_data(rmd_request *request, struct evbuffer *input)
 {
     rmd_body *body = &request->body;
-    int got = body->awaited == 0 ? 0 : evbuffer_remove(input, body->data + body->size, body->awaited);
+    size_t arrived = MIN(evbuffer_get_length(input), body->awaited);
+    rmd_outcome room = make_room(request, body->size + arrived);
+
+    if (room != RMD_DONE)
+        return room;
+
+    int got = arrived == 0 ? 0 : evbuffer_remove(input, body->data + body->size, arrived);
 
     if (got > 0) {
         body->size += (size_t)got;
@@ -122,13 +155,7 @@ static rmd_outcome take_chunk_line(rmd_request *request, const char *line, size_
         body->step = RMD_BODY_TRAILER;
         return RMD_DONE;
     }
-
-    rmd_outcome outcome = expect(request, chunk_size);
-
-    /* Two bodies that each hold some of the room could wait for each other. */
-    if (outcome == RMD_NOT_YET)
-        return refuse(request, 503, "too many large bodies at once; send again, best with a Content-Length");
-    return outcome;
+    return expect(request, chunk_size);
 }
 
 static rmd_outcome read_chunk_line(rmd_request *request, struct evbuffer *input)

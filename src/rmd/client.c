@@ -72,7 +72,8 @@ static void begin_next_request(void *context)
 {
     rmd_client *client = context;
 
-    if (client->gone) {
+    if (client->gone ||
+        (client->input_ended && evbuffer_get_length(bufferevent_get_input(client->stream)) == 0)) {
         destroy(client);
         return;
     }
@@ -170,6 +171,25 @@ void rmd_client_hang_up(rmd_client *client)
 
 /* ---- The reply. */
 
+/* A client that has closed its side after a whole request is still owed the reply. But no reply that consumes
+ * a message is finished for it: a proxy whose own client has gone looks the same, and acknowledges anything.
+ */
+static bool is_owed_reply(const rmd_client *client)
+{
+    switch (client->phase) {
+    case RMD_AWAITING_USERS:
+    case RMD_HANDLING:
+    case RMD_SETTLING:
+        return true;
+    case RMD_READING_BODY:
+        return client->request.body.needs_room;
+    case RMD_WRITING:
+        return client->request.settle == NULL;
+    default:
+        return false;
+    }
+}
+
 static bool frame_reply(rmd_client *client)
 {
     const rmd_request *request = &client->request;
@@ -207,7 +227,8 @@ void rmd_client_send_reply(void *context)
     }
     enter(client, RMD_WRITING, rmd_options.request_timeout_ms);
     client->closing |= rmd_server_is_draining();
-    if (client->request.reply_failed || !frame_reply(client)) {
+    if ((client->input_ended && !is_owed_reply(client)) || client->request.reply_failed ||
+        !frame_reply(client)) {
         rmd_client_hang_up(client);
         return;
     }
@@ -263,12 +284,23 @@ static rmd_outcome read_head(rmd_client *client, struct evbuffer *input)
     return RMD_DONE;
 }
 
+static rmd_outcome admit(rmd_request *request)
+{
+    rmd_outcome outcome = rmd_admit(request);
+
+    return outcome == RMD_DONE ? rmd_body_begin(request) : outcome;
+}
+
 static rmd_outcome read_body(rmd_client *client, struct evbuffer *input)
 {
+    const rmd_body *body = &client->request.body;
+    bool needed_room = body->needs_room;
     rmd_outcome outcome = rmd_body_read(&client->request, input);
 
-    if (outcome == RMD_NOT_YET && client->request.body.size >= client->progress + PROGRESS_BYTES) {
-        client->progress = client->request.body.size;
+    /* A wait for room is not the client's slowness. */
+    if (outcome == RMD_NOT_YET &&
+        (body->size >= client->progress + PROGRESS_BYTES || body->needs_room != needed_room)) {
+        client->progress = body->size;
         enter(client, RMD_READING_BODY, rmd_options.request_timeout_ms);
     }
     return outcome;
@@ -296,9 +328,7 @@ static rmd_outcome take_step(rmd_client *client, struct evbuffer *input)
     case RMD_READING_HEAD:
         return read_head(client, input);
     case RMD_AWAITING_USERS:
-        return rmd_admit(&client->request);
-    case RMD_AWAITING_ROOM:
-        return rmd_body_begin(&client->request);
+        return admit(&client->request);
     case RMD_READING_BODY:
         return read_body(client, input);
     case RMD_LINGERING:
@@ -372,6 +402,13 @@ static void on_event(struct bufferevent *stream, short what, void *context)
         if (ERR_GET_LIB(tls_error) == ERR_LIB_SSL && client->phase == RMD_READING_HEAD)
             rmd_log(RM_LOG_WARNING, "refused TLS from %s: %s", rmd_client_address(client),
                     ERR_reason_error_string(tls_error));
+    if ((what & BEV_EVENT_ERROR) == 0 && is_owed_reply(client)) {
+        client->input_ended = true;
+        bufferevent_disable(stream, EV_READ);
+        if (client->phase == RMD_HANDLING && client->request.on_abandon != NULL)
+            client->request.on_abandon(client->request.abandon_context);
+        return;
+    }
     /* A client that closes with the reply unread resets the connection, which is an error, not an end. */
     if (client->phase == RMD_CONFIRMING && (what & BEV_EVENT_EOF) != 0 && undelivered_bytes(client) == 0)
         client->request.delivered = true;
@@ -389,10 +426,11 @@ static void on_timeout(evutil_socket_t unused, short what, void *context)
     } else if (phase == RMD_WRITING && undelivered_bytes(client) + PROGRESS_BYTES <= client->progress) {
         client->progress = undelivered_bytes(client);
         enter(client, phase, rmd_options.request_timeout_ms);
-    } else if (phase == RMD_AWAITING_USERS || phase == RMD_AWAITING_ROOM) {
+    } else if (phase == RMD_AWAITING_USERS ||
+               (phase == RMD_READING_BODY && client->request.body.needs_room)) {
         rmd_reply_error(&client->request, 503, "%s",
-                        phase == RMD_AWAITING_ROOM ? "too many large bodies at once; send again"
-                                                   : "the store is too slow to check the token");
+                        phase == RMD_READING_BODY ? "too many large bodies at once; send again"
+                                                  : "the store is too slow to check the token");
         after_refusal(client);
     } else if (phase == RMD_READING_BODY || (phase == RMD_READING_HEAD && client->searched > 0)) {
         rmd_log(RM_LOG_WARNING, "dropped a slow request from %s", rmd_client_address(client));

@@ -15,7 +15,6 @@ typedef enum rmd_phase {
     RMD_IDLE, /* between requests */
     RMD_READING_HEAD,
     RMD_AWAITING_USERS, /* the token is unknown, but may be new */
-    RMD_AWAITING_ROOM,  /* other large bodies fill the memory set aside for them */
     RMD_READING_BODY,
     RMD_HANDLING,
     RMD_WRITING,
@@ -36,7 +35,8 @@ typedef struct rmd_body {
     char *data;
     size_t size, capacity;
     size_t awaited;  /* of the body or the chunk */
-    size_t reserved; /* of the memory for large bodies */
+    size_t reserved; /* of the memory that bodies share */
+    bool needs_room; /* it waits until others give up some of that */
     size_t trailer_size;
     rmd_body_step step;
 } rmd_body;
@@ -72,9 +72,10 @@ typedef struct rmd_client {
     struct evbuffer *reply_headers, *reply_body;
     rmd_phase phase;
     _Atomic bool gone;
-    bool closing;    /* no request follows this one */
-    size_t searched; /* how much of the input is known not to hold the end of a head */
-    size_t progress; /* how far the body or the reply had got when the timer was last set */
+    _Atomic bool input_ended; /* it has closed its side, and may still read */
+    bool closing;             /* no request follows this one */
+    size_t searched;          /* how much of the input is known not to hold the end of a head */
+    size_t progress;          /* how far the body or the reply had got when the timer was last set */
     int64_t confirm_began_ms;
     struct rmd_address *address;
     struct rmd_client *prev, *next;
@@ -110,8 +111,8 @@ rmd_outcome rmd_admit(rmd_request *request);
 
 /* ---- body.c */
 
-/* RMD_NOT_YET: call again when room is offered. */
 rmd_outcome rmd_body_begin(rmd_request *request);
+/* RMD_NOT_YET: call again with more input, or if the body needs room, when that is offered. */
 rmd_outcome rmd_body_read(rmd_request *request, struct evbuffer *input);
 void rmd_body_release(rmd_body *body);
 

@@ -3,8 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-!#$%&'*+.^_`|~"
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define TOKEN_CHARACTERS LETTERS_AND_DIGITS "-!#$%&'*+.^_`|~"
+#define HOST_CHARACTERS LETTERS_AND_DIGITS "-._~%!$&'()*+,;=:[]"
 #define BLANKS " \t"
+/* The header of a MIME part may be folded. */
+#define SPACE BLANKS "\r\n"
 
 static int refuse(int code, const char *why)
 {
@@ -35,7 +39,7 @@ bool rmd_parse_chunk_size(const char *line, size_t size, uint64_t *out)
     size_t digits = strspn(line, "0123456789abcdefABCDEF");
 
     if (digits == 0 || digits > 15 || !rmd_is_header_text(line, size) ||
-        (digits < size && line[digits] != ';'))
+        (digits < size && line[digits + strspn(line + digits, BLANKS)] != ';'))
         return false;
     *out = strtoull(line, NULL, 16);
     return true;
@@ -55,6 +59,35 @@ const char *rmd_head_next(const rmd_head *head, const char *name, size_t *positi
 const char *rmd_head_find(const rmd_head *head, const char *name)
 {
     return rmd_head_next(head, name, &(size_t){0});
+}
+
+void rmd_header_parameter(const char *header, const char *name, char out[RMD_PARAMETER_SIZE])
+{
+    for (const char *at = strchr(header, ';'); at != NULL; at = strchr(at, ';')) {
+        const char *key = at + 1 + strspn(at + 1, SPACE);
+        size_t length = 0;
+
+        at = key + strcspn(key, "=;");
+        if (*at != '=')
+            continue;
+
+        bool wanted = strcspn(key, "=" SPACE) == strlen(name) && strncasecmp(key, name, strlen(name)) == 0;
+
+        at += 1 + strspn(at + 1, SPACE);
+
+        bool quoted = *at == '"';
+
+        for (at += quoted; *at != '\0' && strchr(quoted ? "\"" : ";" SPACE, *at) == NULL; at++) {
+            at += quoted && at[0] == '\\' && at[1] != '\0';
+            if (length < RMD_PARAMETER_SIZE)
+                out[length++] = *at;
+        }
+        if (wanted) {
+            out[length < RMD_PARAMETER_SIZE ? length : 0] = '\0';
+            return;
+        }
+    }
+    *out = '\0';
 }
 
 /* NULL unless the line ends with CRLF and holds no control character. */
@@ -113,10 +146,12 @@ static int parse_header(char *line, rmd_head *head)
 
 static int parse_framing(rmd_head *head)
 {
-    static const char *const single[] = {"Content-Length", "Transfer-Encoding", "Authorization", "Host"};
+    static const char *const single[] = {"Content-Length", "Transfer-Encoding", "Authorization", "Host",
+                                         "Content-Type"};
     const char *length = rmd_head_find(head, "Content-Length");
     const char *coding = rmd_head_find(head, "Transfer-Encoding");
     const char *connection = rmd_head_find(head, "Connection");
+    const char *host = rmd_head_find(head, "Host");
     const char *expect = rmd_head_find(head, "Expect");
     int64_t size = 0;
 
@@ -129,6 +164,8 @@ static int parse_framing(rmd_head *head)
             return 400;
         }
     }
+    if (host == NULL ? !head->old_version : host[strspn(host, HOST_CHARACTERS)] != '\0')
+        return refuse(400, "the header Host is missing, or is not a host and a port");
     if (coding != NULL && (length != NULL || head->old_version))
         return refuse(400, "Transfer-Encoding goes with neither Content-Length nor HTTP/1.0");
     if (coding != NULL && strcasecmp(coding, "chunked") != 0)

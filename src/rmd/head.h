@@ -7,6 +7,7 @@
 #include <rm/status.h>
 
 #define RMD_MAX_HEADERS 128
+#define RMD_PARAMETER_SIZE 512
 
 typedef struct rmd_header {
     const char *name, *value;
@@ -29,6 +30,9 @@ int rmd_head_parse(char *text, size_t size, rmd_head *out);
 /* Gives the next value of the header @p name from @p position, which starts at 0; NULL after the last. */
 const char *rmd_head_next(const rmd_head *head, const char *name, size_t *position);
 const char *rmd_head_find(const rmd_head *head, const char *name);
+
+/* Copies a parameter of a Content-Type. One that is absent or too long reads as "". */
+void rmd_header_parameter(const char *header, const char *name, char out[RMD_PARAMETER_SIZE]);
 
 /* Reads the line before a chunk, without its line end. */
 bool rmd_parse_chunk_size(const char *line, size_t size, uint64_t *out);

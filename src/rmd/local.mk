@@ -2,10 +2,15 @@
 noinst_LTLIBRARIES += libhttptext.la
 libhttptext_la_LIBADD = $(XML_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS)
 libhttptext_la_SOURCES = \
+	%D%/charset.c \
+	%D%/charset.h \
 	%D%/head.c \
 	%D%/head.h \
+	%D%/xml_parse.c \
+	%D%/xml_parse.h \
 	%D%/bridge/content.c \
 	%D%/bridge/content.h \
+	%D%/bridge/form.c \
 	%D%/bridge/headers.h \
 	%D%/bridge/read_headers.c \
 	%D%/bridge/words.c \

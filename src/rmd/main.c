@@ -30,6 +30,8 @@ enum {
     SIGNAL_COUNT = sizeof handled_signals / sizeof *handled_signals
 };
 
+const char *rmd_store_name;
+
 static struct {
     rm_connection *connection;
     struct event *signals[SIGNAL_COUNT];
@@ -131,6 +133,7 @@ static rm_status start(void)
     RMI_TRY(rmd_server_listen());
     rmd_options.listen = strchr(rmd_server_url(), '/') + 2;
     RMI_TRY(rm_connection_open_with(rmd_options.url, &options, &process.connection));
+    rmd_store_name = rm_connection_get_name(process.connection);
     RMI_TRY(rm_connection_start(process.connection));
     RMI_TRY(rmd_users_start(process.connection, rmd_server_on_users_read));
     for (; process.started < MODULE_COUNT; process.started++)
@@ -177,8 +180,7 @@ int main(int argc, char **argv)
     rm_status status = start();
 
     if (status == RM_OK) {
-        rmd_log(RM_LOG_INFO, "serving %s, listening on %s", rm_connection_get_name(process.connection),
-                rmd_server_url());
+        rmd_log(RM_LOG_INFO, "serving %s, listening on %s", rmd_store_name, rmd_server_url());
         if (event_base_dispatch(rmd_loop()) != 0)
             status = rm_fail(RM_FAILED, "the event loop failed");
     }

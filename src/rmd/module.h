@@ -47,5 +47,7 @@ typedef struct rmd_settings {
 
 /* Constant once the modules start. */
 extern rmd_settings rmd_options;
+/* As the library's errors give it. */
+extern const char *rmd_store_name;
 
 #endif

@@ -7,8 +7,10 @@
 
 #include "rmd/client.h"
 #include "rmd/log.h"
+#include "rmd/module.h"
 
 #define BACKED_UP_BYTES ((int64_t)64 * 1024 * 1024)
+#define SEE_THE_LOG "the store refused the request; rmd's log says why"
 
 static _Atomic int64_t unsent_bytes;
 
@@ -25,6 +27,11 @@ void rmd_reply_header_lines(rmd_request *request, const char *lines, size_t size
 {
     if (evbuffer_add(request->client->reply_headers, lines, size) != 0)
         request->reply_failed = true;
+}
+
+void rmd_reply_drop_headers(rmd_request *request)
+{
+    evbuffer_drain(request->client->reply_headers, evbuffer_get_length(request->client->reply_headers));
 }
 
 struct evbuffer *rmd_reply_buffer(rmd_request *request)
@@ -109,16 +116,57 @@ static int code_of(rm_status status)
     }
 }
 
+/* NULL where the fault is the request's, which the library's own words explain best. */
+static const char *describe_trouble(rm_status status)
+{
+    switch (status) {
+    case RM_UNAVAILABLE:
+        return "the store is unreachable, and nothing took effect";
+    case RM_TIMEOUT:
+        return "the store is busy, and nothing took effect";
+    case RM_ROLLED_BACK:
+    case RM_DEADLOCK:
+        return "the transaction was rolled back, and nothing took effect";
+    case RM_DISK_FULL:
+        return "the store has no room, and nothing took effect";
+    case RM_NO_MEMORY:
+        return "out of memory";
+    case RM_IN_DOUBT:
+        return "the store did not answer the commit, which may have happened";
+    default:
+        return code_of(status) == 500 ? SEE_THE_LOG : NULL;
+    }
+}
+
+rm_status rmd_hide_store(rm_status status)
+{
+    const char *text = rm_last_error(), *trouble = describe_trouble(status);
+    const char *name = strstr(text, rmd_store_name);
+
+    if (trouble != NULL)
+        return rm_fail(status, "%s", trouble);
+    if (name == NULL)
+        return status;
+    /* What follows the name is the database's wording, or advice for an operator. */
+    if (name - text > 4 && strncmp(name - 4, " in ", 4) == 0)
+        return rm_fail(status, "%.*s", (int)(name - 4 - text), text);
+    return rm_fail(status, SEE_THE_LOG);
+}
+
 void rmd_reply_failure(rmd_request *request, rm_status status)
 {
     int code = code_of(status);
+    bool for_operator =
+        request->route->action == RM_ACTION_MONITOR || request->route->action == RM_ACTION_ADMIN;
 
-    if (code == 500 || code == 503)
+    if (code == 500 || code == 503 || (code != 404 && strstr(rm_last_error(), rmd_store_name) != NULL))
         rmd_log(RM_LOG_WARNING, "failed %s %s for user '%s': %s", rmd_request_method(request),
                 request->client->head.path, request->identity.name, rm_last_error());
     if (status == RM_IN_DOUBT)
         (void)rmd_reply_header(request, "x-rm-doubt-token", rm_last_doubt_token());
     (void)rmd_reply_header(request, "x-rm-status", rm_status_name(status));
+    if (!for_operator)
+        (void)rmd_hide_store(status);
     rmd_reply_error(request, code, "%s", rm_last_error());
 }
 
@@ -158,6 +206,7 @@ const char *rmd_reason_phrase(int code)
                    {410, "Gone"},
                    {413, "Content Too Large"},
                    {415, "Unsupported Media Type"},
+                   {422, "Unprocessable Content"},
                    {431, "Request Header Fields Too Large"},
                    {500, "Internal Server Error"},
                    {501, "Not Implemented"},

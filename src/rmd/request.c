@@ -12,7 +12,7 @@ void rmd_request_go_on_worker(rmd_request *request, void (*handle)(void *request
 
 const char *rmd_request_method(const rmd_request *request)
 {
-    return request->client->head.method;
+    return request->route->method;
 }
 
 const char *rmd_request_tail(const rmd_request *request)
@@ -82,7 +82,7 @@ bool rmd_request_require(rmd_request *request, rm_action action, const char *que
 
 bool rmd_request_is_abandoned(const rmd_request *request)
 {
-    return request->client->gone;
+    return request->client->gone || request->client->input_ended;
 }
 
 void rmd_request_on_abandon(rmd_request *request, void (*notify)(void *context), void *context)

@@ -139,7 +139,7 @@ static void offer_room(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what, (void)context;
     for (rmd_client *client = server.clients; client != NULL; client = client->next)
-        if (client->phase == RMD_AWAITING_ROOM)
+        if (client->phase == RMD_READING_BODY && client->request.body.needs_room)
             rmd_client_advance(client);
 }
 

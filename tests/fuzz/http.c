@@ -2,6 +2,7 @@
  * printable, and a body that reads back the same. */
 /* fuzz-with: src/rmd/head.c src/rmd/bridge/content.c src/rmd/bridge/xml.c src/rmd/bridge/words.c */
 /* fuzz-with: src/rmd/bridge/read_headers.c src/rmd/bridge/write_headers.c */
+/* fuzz-with: src/rmd/bridge/form.c src/rmd/charset.c src/rmd/xml_parse.c */
 /* fuzz-with: src/common/clock.c src/common/value.c */
 /* fuzz-packages: libxml-2.0 libevent libcrypto */
 #include "fuzz.h"
@@ -17,7 +18,7 @@ static void expect_safe_headers(const rm_message *message)
     size_t size = 0;
     FILE *to = open_memstream(&text, &size);
 
-    fputs("POST / HTTP/1.1\r\n", to);
+    fputs("POST / HTTP/1.0\r\n", to);
     FUZZ_EXPECT(bridge_write_headers(&asking, message, to) == RM_OK);
     fputs("\r\n", to);
     fclose(to);

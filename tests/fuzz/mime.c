@@ -1,5 +1,5 @@
 /* The first line is a Content-Type, and the rest a body. Every part that is found lies within the body. */
-/* fuzz-with: src/rmd/transfer/mime.c */
+/* fuzz-with: src/rmd/transfer/mime.c src/rmd/head.c */
 /* fuzz-packages: libxml-2.0 */
 #include "rmd/transfer/mime.h"
 #include "fuzz/fuzz.h"

@@ -2,6 +2,7 @@
  */
 /* fuzz-with: src/rmd/transfer/batch.c src/rmd/transfer/mime.c src/rmd/transfer/payload.c */
 /* fuzz-with: src/rmd/transfer/soap.c src/rmd/transfer/writer.c src/rmd/transfer/xml.c */
+/* fuzz-with: src/rmd/charset.c src/rmd/head.c src/rmd/xml_parse.c */
 /* fuzz-with: src/common/hex.c src/common/value.c */
 /* fuzz-packages: libxml-2.0 openssl */
 #include "fuzz/fuzz.h"

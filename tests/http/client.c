@@ -130,7 +130,7 @@ http_reply http_finish(int socket)
     http_reply reply = http_read(socket);
 
     /* A request waits for the one before it to be settled. */
-    http_write(socket, "GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n");
+    http_write(socket, "GET /healthz HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n");
     (void)http_read(socket);
     close(socket);
     return reply;

@@ -5,6 +5,7 @@ tests_http_run_LDADD = $(HTTP_TEST_LIBS)
 tests_http_run_SOURCES = \
 	%D%/access_test.c \
 	%D%/api_test.c \
+	%D%/body_test.c \
 	%D%/bridge_test.c \
 	%D%/client.c %D%/client.h \
 	%D%/delivery_test.c \

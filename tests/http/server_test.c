@@ -1,6 +1,8 @@
 /* Listening, limits, framing and signals. */
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -61,22 +63,104 @@ RM_TEST(a_request_is_refused_before_its_body_is_read)
     EXPECT_REPLY(http_call(stranger, "POST", path, "", filler(4 * MIB)), 401, "no token");
 }
 
-RM_TEST(large_bodies_take_turns_and_small_ones_pass_them)
+/* Writes as much as the server takes before it stops reading for a while, and says how much. */
+static size_t write_until_stalled(int socket, size_t size)
 {
-    http_server rmd = rmd_start(FX_ARGV("--request-timeout", "60s"));
-    const char *path = queue_path(fx_queue());
-    int first = http_connect(rmd), second = http_connect(rmd);
-    char byte;
+    const char *piece = filler(MIB);
+    size_t written = 0;
 
-    http_write(first, http_head(rmd, "POST", path, "Expect: 100-continue\r\n", 32 * MIB));
-    RM_EXPECT_INT(http_read(first).code, 100);
-    http_write(second, http_head(rmd, "POST", path, "Expect: 100-continue\r\n", MIB));
-    EXPECT_REPLY(http_call(rmd, "POST", path, "", "small"), 200, "");
-    RM_EXPECT_INT(recv(second, &byte, 1, MSG_DONTWAIT), -1);
+    while (written < size && poll(&(struct pollfd){socket, POLLOUT, 0}, 1, 1000) == 1) {
+        ssize_t sent = send(socket, piece, MIN(size - written, MIB), MSG_DONTWAIT | MSG_NOSIGNAL);
+
+        RM_EXPECT(sent > 0);
+        written += (size_t)sent;
+    }
+    return written;
+}
+
+RM_TEST(unfinished_uploads_share_bounded_memory_and_hold_up_no_smaller_post)
+{
+    RM_ONLY_IF(fx_on("sqlite"));
+    http_server rmd = rmd_start(FX_ARGV("--request-timeout", "10m"));
+    const char *queue = fx_queue(), *path = queue_path(queue);
+    int first = http_connect(rmd), second = http_connect(rmd);
+
+    http_write(first, http_head(rmd, "POST", path, "", 64 * MIB));
+    http_write(first, filler(63 * MIB));
+    EXPECT_REPLY(http_call(rmd, "POST", path, "", filler(4 * MIB)), 200, "");
+
+    http_write(second, http_head(rmd, "POST", path, "", 64 * MIB));
+
+    size_t written = write_until_stalled(second, 64 * MIB);
+
+    RM_EXPECT(written < 64 * MIB);
+    EXPECT_REPLY(http_call(rmd, "POST", path, "", filler(20000)), 200, "");
     close(first);
-    RM_EXPECT_INT(http_read(second).code, 100);
-    http_write(second, filler(MIB));
+    http_write(second, filler(64 * MIB - written));
     EXPECT_REPLY(http_finish(second), 200, "");
+    RM_EXPECT_INT(fx_depth(queue), 3);
+}
+
+static int half_close(int socket)
+{
+    RM_EXPECT_INT(shutdown(socket, SHUT_WR), 0);
+    return socket;
+}
+
+RM_TEST(a_client_that_closes_its_side_gets_its_replies)
+{
+    http_server rmd = rmd_start(NULL);
+    const char *queue = fx_queue(), *path = queue_path(queue);
+    const char *post = fx_format("%spay", http_head(rmd, "POST", path, "", 3));
+    int socket = http_connect(rmd);
+
+    http_write(socket, fx_format("%s%s%s", post, post, http_head(rmd, "GET", path, "", 0)));
+    EXPECT_REPLY(http_read(half_close(socket)), 200, "");
+    EXPECT_REPLY(http_read(socket), 200, "");
+    EXPECT_REPLY(http_read(socket), 200, "pay");
+    RM_EXPECT_INT(http_read(socket).code, 0);
+    RM_EXPECT_INT(fx_depth(queue), 2);
+
+    socket = http_connect(rmd);
+    http_write(socket, fx_format("%spa", http_head(rmd, "POST", path, "", 3)));
+    RM_EXPECT_INT(http_read(half_close(socket)).code, 0);
+    RM_EXPECT_INT(fx_depth(queue), 2);
+
+    socket = http_begin(rmd, "DELETE", queue_path(fx_queue()), "x-msg-wait: 600000\r\n", "");
+    EXPECT_REPLY(http_read(half_close(socket)), 400, "keep both sides");
+}
+
+RM_TEST(head_is_served_wherever_get_is_and_a_request_needs_a_host)
+{
+    http_server rmd = rmd_start(NULL);
+    const char *queue = fx_queue(), *const paths[] = {"/metrics", "/openapi.json", queue_path(queue)};
+
+    fx_put(queue, "stays");
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        int socket = http_begin(rmd, "HEAD", paths[i], "Connection: close\r\n", "");
+        char all[2000] = "";
+
+        RM_EXPECT(recv(socket, all, sizeof all - 1, MSG_WAITALL) > 0);
+        RM_EXPECT_CONTAINS(all, "HTTP/1.1 200");
+        RM_EXPECT_LACKS(all, "Content-Length: 0");
+        RM_EXPECT_TEXT(strstr(all, "\r\n\r\n"), "\r\n\r\n");
+        close(socket);
+    }
+    RM_EXPECT_INT(fx_depth(queue), 1);
+    EXPECT_REPLY(send_raw(rmd, "GET /healthz HTTP/1.1\r\n\r\n"), 400, "Host");
+    EXPECT_REPLY(send_raw(rmd, "GET /healthz HTTP/1.1\r\nHost: a/b\r\n\r\n"), 400, "Host");
+    EXPECT_REPLY(send_raw(rmd, "GET /healthz HTTP/1.0\r\n\r\n"), 200, "ok");
+}
+
+RM_TEST(an_error_tells_a_client_nothing_of_the_store)
+{
+    http_server rmd = rmd_start(NULL);
+    const char *missing = fx_unique("q"), *expected = fx_format("there is no queue '%s'\n", missing);
+
+    RM_EXPECT_TEXT(http_call(rmd, "POST", queue_path(missing), "", "x").body, expected);
+    RM_EXPECT_TEXT(http_call(rmd, "DELETE", batch_path(missing), "", "").body, expected);
+    RM_EXPECT_TEXT(http_call(rmd, "GET", fx_format("/api/messages?queue=%s", missing), "", "").body,
+                   expected);
 }
 
 RM_TEST(connections_are_limited_in_all_and_for_each_address)
@@ -121,13 +205,13 @@ RM_TEST(chunked_and_pipelined_requests_are_framed_exactly)
 {
     http_server rmd = rmd_start(NULL);
     const char *queue = fx_queue(), *path = queue_path(queue), *long_text = filler(40000);
-    const char *chunked = fx_format("POST %s HTTP/1.1\r\nAuthorization: Bearer %s\r\n"
+    const char *chunked = fx_format("POST %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\n"
                                     "Transfer-Encoding: chunked\r\n\r\n",
                                     path, rmd.token);
     const char *receive = http_head(rmd, "DELETE", path, "", 0);
     int socket = http_connect(rmd);
 
-    http_write(socket, fx_format("%s3;note\r\nabc\r\n9C40\r\n%s\r\n0\r\nSum: 1\r\n\r\n%s%s", chunked,
+    http_write(socket, fx_format("%s3 \t;note\r\nabc\r\n9C40\r\n%s\r\n0\r\nSum: 1\r\n\r\n%s%s", chunked,
                                  long_text, receive, receive));
     EXPECT_REPLY(http_read(socket), 200, "");
     RM_EXPECT_TEXT(http_read(socket).body, fx_format("abc%s", long_text));
@@ -137,7 +221,7 @@ RM_TEST(chunked_and_pipelined_requests_are_framed_exactly)
     EXPECT_REPLY(send_raw(rmd, fx_format("%s-1\r\n", chunked)), 400, "hexadecimal");
     EXPECT_REPLY(send_raw(rmd, fx_format("%s4000001\r\n", chunked)), 413, "");
     RM_EXPECT_TEXT(http_header(EXPECT_REPLY(http_call(rmd, "PUT", path, "", ""), 405, ""), "Allow"),
-                   "POST, GET, DELETE");
+                   "POST, GET, HEAD, DELETE");
     EXPECT_REPLY(http_call(rmd, "GET", "/msg/queue/a%00b/", "", ""), 400, "NUL");
     RM_EXPECT_INT(fx_depth(queue), 0);
 }
@@ -196,7 +280,8 @@ RM_TEST(health_and_metrics_tell_of_a_database_outage)
     fx_server_crash();
     RM_WAIT_UNTIL(http_call(rmd, "GET", "/healthz", "", "").code == 503);
     RM_EXPECT_INT(rmd_metric(rmd, "rm_store_up"), 0);
-    EXPECT_REPLY(http_call(rmd, "POST", path, "", "during"), 503, "");
+    RM_EXPECT_TEXT(EXPECT_REPLY(http_call(rmd, "POST", path, "", "during"), 503, "").body,
+                   "the store is unreachable, and nothing took effect\n");
     fx_server_restart();
     RM_WAIT_UNTIL(http_call(rmd, "GET", "/healthz", "", "").code == 200);
     RM_WAIT_UNTIL(strcmp(http_call(rmd, "DELETE", path, "", "").body, "before") == 0);

@@ -1,9 +1,8 @@
-/* Heads, `x-msg-*` headers and bodies, without a server. */
+/* Heads and `x-msg-*` headers, without a server. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "client.h"
-#include "rmd/bridge/content.h"
 #include "rmd/bridge/headers.h"
 #include "support/shorthand.h"
 
@@ -16,7 +15,7 @@ static const rmd_head *head_with(const char *headers)
 {
     rmd_head *head = fx_alloc(sizeof *head);
 
-    RM_EXPECT_INT(parse(fx_format("POST / HTTP/1.1\r\n%s\r\n", headers), head), 0);
+    RM_EXPECT_INT(parse(fx_format("POST / HTTP/1.1\r\nHost: a\r\n%s\r\n", headers), head), 0);
     return head;
 }
 
@@ -56,7 +55,8 @@ RM_UNIT_TEST(a_head_that_could_be_framed_two_ways_is_refused)
     rmd_head head;
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        if (parse(fx_format("POST / HTTP/1.1\r\n%s\r\n\r\n", cases[i].lines), &head) != cases[i].code)
+        if (parse(fx_format("POST / HTTP/1.1\r\nHost: a\r\n%s\r\n\r\n", cases[i].lines), &head) !=
+            cases[i].code)
             RM_ABORT("expected %d for %s", cases[i].code, cases[i].lines);
     RM_EXPECT_INT(parse("GET /a b HTTP/1.1\r\n\r\n", &head), 400);
     RM_EXPECT_INT(parse("GET / HTTP/2.0\r\n\r\n", &head), 505);
@@ -95,7 +95,7 @@ RM_UNIT_TEST(a_wrong_message_header_is_refused_by_name)
 
         if (bridge_read_send_headers(head, from_json("{\"text\":\"\"}"), &options) == RM_OK)
             RM_ABORT("took %s", wrong[i]);
-        RM_EXPECT_CONTAINS(rm_last_error(), head->headers[0].name);
+        RM_EXPECT_CONTAINS(rm_last_error(), head->headers[1].name);
     }
 }
 
@@ -120,7 +120,7 @@ RM_UNIT_TEST(any_text_survives_a_header_and_cannot_add_one)
         rm_send_options options = RM_SEND_OPTIONS_INIT;
         const rmd_head *head = head_with(headers_of(sent, "correlID,x-msg-type ALL-USR"));
 
-        RM_EXPECT_INT(head->header_count, 3);
+        RM_EXPECT_INT(head->header_count, 4);
         RM_EXPECT_OK(bridge_read_send_headers(head, read, &options));
         RM_EXPECT_TEXT(to_json(read), to_json(sent));
     }
@@ -149,91 +149,4 @@ RM_UNIT_TEST(ids_stay_text_in_a_selector)
         head_with("x-msg-correlId: ' OR '' = '\r\nx-msg-selector: a OR b\r\nx-msg-msgId:\r\n"), &wish));
     RM_EXPECT_TEXT(wish.selector, "(a OR b) AND JMSCorrelationID = ''' OR '''' = '''");
     free(wish.selector);
-}
-
-static rm_status read_content(const char *headers, const char *body, rm_message **out)
-{
-    *out = NULL;
-
-    rm_status status = bridge_read_content(head_with(fx_format("%s\r\n", headers)), body, strlen(body), out);
-
-    keep(*out);
-    return status;
-}
-
-#define XML_MAP "Content-Type: application/xml\r\nx-msg-class: MAP"
-#define XML_STREAM "Content-Type: application/xml\r\nx-msg-class: STREAM"
-#define FORM "Content-Type: application/x-www-form-urlencoded"
-
-RM_UNIT_TEST(content_type_picks_the_body_and_its_charset_is_honoured)
-{
-    static const char *const cases[][3] = {
-        {"Content-Type: text/plain; charset=Shift_JIS", "\x92\x8d\x95\xb6", "{\"text\":\"注文\"}"},
-        {"Content-Type: TEXT/xml;a=b; Charset=\"iso-8859-1\"", "caf\xe9", "{\"text\":\"café\"}"},
-        {"Content-Type: application/problem+json", "{}", "{\"text\":\"{}\"}"},
-        {"x-msg-class: TEXT", "é", "{\"text\":\"é\"}"},
-        {"Content-Type: application/xml", "<a/>", "{\"bytes\":\"PGEvPg==\"}"},
-        {"Other: header", "\xff", "{\"bytes\":\"/w==\"}"},
-        {FORM, "a=1+2&b%26=&", "{\"map\":{\"a\":\"1 2\",\"b&\":\"\"}}"},
-        {FORM "; charset=EUC-JP", "a=%C3%ED", "{\"map\":{\"a\":\"注\"}}"},
-        {XML_MAP, "<map>\n<elt name='n' dt='i4'>5</elt><elt name='s'> &lt; </elt></map>",
-         "{\"map\":{\"n\":5,\"s\":\" < \"}}"},
-    };
-    rm_message *message;
-
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        RM_EXPECT_OK(read_content(cases[i][0], cases[i][1], &message));
-        RM_EXPECT_TEXT(to_json(message), to_json(from_json(cases[i][2])));
-    }
-}
-
-RM_UNIT_TEST(a_body_that_is_not_what_it_claims_is_refused)
-{
-    const char *const cases[][3] = {
-        {"Content-Type: text/plain", "caf\xe9", "UTF-8"},
-        {"Content-Type: text/plain; charset=Shift_JIS", "ab\x92", "not Shift_JIS at byte 2"},
-        {"Content-Type: text/plain; charset=klingon", "a", "'klingon' is unknown"},
-        {"Content-Type: text/plain; charset=ASCII//IGNORE", "\xff", "is unknown"},
-        {"Content-Type: text/plain\r\nx-msg-class: BYTES", "a", "does not go with"},
-        {"Content-Encoding: gzip", "a", "not decoded"},
-        {FORM, "hello", "Content-Type: text/plain"},
-        {FORM, "a=1&a=2", "repeated"},
-        {XML_MAP, "<map><elt name='a'>1</elt>", "well-formed"},
-        {XML_MAP, "<map><elt>1</elt></map>", "needs a name"},
-        {XML_MAP, "<stream/>", "one <map>"},
-        {XML_STREAM, "<stream><elt><elt/></elt></stream>", "only <elt>"},
-        {XML_STREAM, "<stream><elt dt='bin.hex'>abc</elt></stream>", "pairs of hex"},
-        {XML_STREAM,
-         fx_format("<!DOCTYPE stream [<!ENTITY e SYSTEM '%s'>]><stream><elt>&e;</elt></stream>",
-                   fx_write_file("entity", "text")),
-         "DTD"},
-    };
-    rm_message *message;
-
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        RM_EXPECT(read_content(cases[i][0], cases[i][1], &message) != RM_OK);
-        RM_EXPECT_CONTAINS(rm_last_error(), cases[i][2]);
-    }
-}
-
-RM_UNIT_TEST(maps_and_streams_keep_every_type_through_xml)
-{
-    static const char *const cases[][2] = {
-        {XML_MAP,
-         "{\"map\":{\"a\\\"\\n\":\"<&>\\r\\n\",\"b\":true,\"c\":null,\"d\":{\"long\":9007199254740993}}}"},
-        {XML_STREAM, "{\"stream\":[{\"byte\":-1},{\"short\":2},3,{\"float\":0.1},1e300,{\"char\":\"é\"},{"
-                     "\"bytes\":\"AP8=\"},\"\"]}"},
-    };
-    bridge_content content;
-    rm_message *read;
-
-    for (size_t i = 0; i < 2; i++) {
-        RM_EXPECT_OK(bridge_write_content(from_json(cases[i][1]), &content));
-        RM_EXPECT_TEXT(content.type, "application/xml");
-        RM_EXPECT_OK(read_content(cases[i][0], fx_defer(free, content.owned), &read));
-        RM_EXPECT_TEXT(to_json(read), to_json(from_json(cases[i][1])));
-    }
-    RM_EXPECT_OK(bridge_write_content(from_json("{\"stream\":[\"\\u0001\"]}"), &content));
-    RM_EXPECT_TEXT(content.type, "application/json");
-    RM_EXPECT_CONTAINS(fx_defer(free, content.owned), "\\u0001");
 }

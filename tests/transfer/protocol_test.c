@@ -129,6 +129,72 @@ RM_UNIT_TEST(a_bad_request_gets_a_fault_that_names_the_cause_and_delivers_nothin
     site_stop(self.site);
 }
 
+RM_UNIT_TEST(a_header_for_another_role_need_not_be_understood)
+{
+    static const struct {
+        const char *soap, *attribute, *answer;
+    } cases[] = {
+        {NS_SOAP12, "e:role='urn:gateway'", "CreateSequenceResponse"},
+        {NS_SOAP12, "e:role='" NS_SOAP12 "/role/none'", "CreateSequenceResponse"},
+        {NS_SOAP12, "e:role='" NS_SOAP12 "/role/next'", "s:MustUnderstand"},
+        {NS_SOAP12, "e:role='" NS_SOAP12 "/role/ultimateReceiver'", "s:MustUnderstand"},
+        {NS_SOAP11, "e:actor='urn:gateway'", "CreateSequenceResponse"},
+        {NS_SOAP11, "e:actor='http://schemas.xmlsoap.org/soap/actor/next'", "s:MustUnderstand"},
+    };
+    caller self = call_new_site(NS_SOAP12);
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        self.soap = cases[i].soap;
+        RM_EXPECT_CONTAINS(
+            post(&self, fx_format("<z xmlns='z:' e:mustUnderstand='1' %s/>", cases[i].attribute), CREATE),
+            cases[i].answer);
+    }
+}
+
+static const char *repeated(const char *text, size_t count)
+{
+    char *all = fx_alloc(strlen(text) * count + 1);
+
+    for (char *end = all; count > 0; count--)
+        end = stpcpy(end, text);
+    return all;
+}
+
+RM_UNIT_TEST(twelve_megabytes_of_base64_in_lines_are_taken_and_a_tag_of_attributes_is_not)
+{
+    enum { LINES = 160000, BYTES_A_LINE = 57 };
+    caller self = call_new_site(NS_SOAP12);
+    const char *lines = repeated(fx_format("%s\r\n", repeated("eHh4", BYTES_A_LINE / 3)), LINES);
+    const void *data;
+    size_t size;
+
+    RM_EXPECT_CONTAINS(
+        transfer(&self, 1, "orders", fx_format("<Message %s/>", repeated("xmlns:a='a' ", 400000))),
+        "128 attributes");
+    RM_EXPECT_CONTAINS(
+        transfer(&self, 1, "orders", fx_format("<Message body='bytes'><Body>%s</Body></Message>", lines)),
+        "Upper=\"1\"");
+    RM_EXPECT_OK(rm_message_get_bytes(take_message(self.site, "orders"), &data, &size));
+    RM_EXPECT_INT(size, LINES * BYTES_A_LINE);
+    RM_EXPECT(memcmp(data, repeated("x", size), size) == 0);
+}
+
+RM_UNIT_TEST(an_envelope_is_read_in_the_charset_of_its_content_type)
+{
+    static const char latin[] =
+        "<e:Envelope xmlns:e='" NS_SOAP12
+        "'><e:Header><caf\xe9 e:mustUnderstand='1'/></e:Header><e:Body/></e:Envelope>";
+    caller self = call_new_site(NS_SOAP12);
+
+    RM_EXPECT_CONTAINS(post_raw(&self, "application/soap+xml; charset=ISO-8859-1", latin), "café");
+    RM_EXPECT_CONTAINS(
+        post_raw(&self, "multipart/related; boundary=b",
+                 fx_format("--b\r\nContent-Type: application/xop+xml;\r\n charset=latin1\r\n\r\n%s\r\n--b--",
+                           latin)),
+        "café");
+    RM_EXPECT_CONTAINS(post_raw(&self, "application/soap+xml", latin), "not UTF-8");
+}
+
 /* A request as rmd makes them: its digest covers all from the Body on. */
 static const char *transfer_as_rmd(const caller *self, const char *messages)
 {

@@ -1,46 +1,37 @@
 #include "rmd/bridge/content.h"
 
-#include <event2/http.h>
-#include <iconv.h>
 #include <rm/rm.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/value.h"
 #include "rmd/bridge/headers.h"
+#include "rmd/charset.h"
 #include "rmd/module.h"
+#include "rmd/xml_parse.h"
+#include "toolkit/utf8.h"
 
+#define MAX_TYPE_BYTES 1000
 #define FORM "application/x-www-form-urlencoded"
-#define CHARSET_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:"
-/* The most bytes of UTF-8 that one byte of any common charset becomes. */
-#define GROWTH 3
 
 struct media {
-    char type[128];
-    char charset[48]; /* "" if none is named */
+    const char *header; /* "" if there is none */
+    char type[256];
+    char charset[RMD_PARAMETER_SIZE]; /* "" if none is named */
 };
 
 static rm_status read_media(const rmd_head *head, struct media *out)
 {
     const char *value = rmd_head_find(head, "Content-Type");
-    const char *coding = rmd_head_find(head, "Content-Encoding");
+    size_t position = 0;
 
-    *out = (struct media){0};
-    if (coding != NULL && strcasecmp(coding, "identity") != 0)
-        return rmi_fail(RM_UNSUPPORTED, "a body with Content-Encoding '%s' is not decoded; send it plain",
-                        coding);
-    if (value == NULL)
-        return RM_OK;
-    (void)snprintf(out->type, sizeof out->type, "%.*s", (int)strcspn(value, "; \t"), value);
-    while ((value = strchr(value, ';')) != NULL) {
-        value += 1 + strspn(value + 1, " \t");
-        if (strncasecmp(value, "charset=", 8) != 0)
-            continue;
-        value += 8 + (value[8] == '"');
-        (void)snprintf(out->charset, sizeof out->charset, "%.*s", (int)strcspn(value, "\"; \t"), value);
-    }
-    /* iconv would take more, such as an order to drop what it cannot read. */
-    if (out->charset[strspn(out->charset, CHARSET_CHARACTERS)] != '\0')
-        return rmi_fail(RM_UNSUPPORTED, "the charset '%s' is unknown", out->charset);
+    for (const char *coding; (coding = rmd_head_next(head, "Content-Encoding", &position)) != NULL;)
+        if (*coding != '\0' && strcasecmp(coding, "identity") != 0)
+            return rmi_fail(RM_UNSUPPORTED, "a body with Content-Encoding '%s' is not decoded; send it plain",
+                            coding);
+    out->header = value == NULL ? "" : value;
+    (void)snprintf(out->type, sizeof out->type, "%.*s", (int)strcspn(out->header, "; \t"), out->header);
+    rmd_header_parameter(out->header, "charset", out->charset);
     return RM_OK;
 }
 
@@ -49,12 +40,17 @@ static bool is_xml(const struct media *media)
     return strcasecmp(media->type, "application/xml") == 0;
 }
 
-static rm_body_type class_of(const struct media *media)
+static bool is_json(const struct media *media)
 {
     size_t size = strlen(media->type);
 
-    if (strncasecmp(media->type, "text/", 5) == 0 || strcasecmp(media->type, "application/json") == 0 ||
-        (size > 5 && strcasecmp(media->type + size - 5, "+json") == 0))
+    return strcasecmp(media->type, "application/json") == 0 ||
+           (size > 5 && strcasecmp(media->type + size - 5, "+json") == 0);
+}
+
+static rm_body_type class_of(const struct media *media)
+{
+    if (strncasecmp(media->type, "text/", 5) == 0 || is_json(media))
         return RM_BODY_TEXT;
     return strcasecmp(media->type, FORM) == 0 ? RM_BODY_MAP : RM_BODY_BYTES;
 }
@@ -77,99 +73,62 @@ static rm_status pick_class(const rmd_head *head, const struct media *media, rm_
     return rmi_fail(RM_INVALID, "x-msg-class takes TEXT, BYTES, MAP or STREAM, not '%s'", name);
 }
 
-/* Gives UTF-8 followed by a NUL. The caller frees @p out whatever happens. */
-static rm_status convert(const char *charset, const char *data, size_t size, char **out, size_t *out_size)
+static bool is_utf8_beyond_ascii(const char *data, size_t size)
 {
-    iconv_t converter = iconv_open("UTF-8", *charset == '\0' ? "UTF-8" : charset);
-    size_t left = size, room = size * GROWTH;
-    char *from = (char *)data;
+    size_t ascii = 0;
 
-    if (converter == (iconv_t)-1)
-        return rmi_fail(RM_UNSUPPORTED, "the charset '%s' is unknown", charset);
+    while (ascii < size && (unsigned char)data[ascii] < 0x80)
+        ascii++;
+    return ascii < size && rmi_utf8_prefix(data, size) == size;
+}
 
-    char *to = *out = malloc(room + 1);
-    /* The second call gives up a character that was held back in case an accent followed. */
-    bool converted = to != NULL && iconv(converter, &from, &left, &to, &room) != (size_t)-1 &&
-                     iconv(converter, NULL, NULL, &to, &room) != (size_t)-1;
+/* A parser would believe a declaration that still named the old encoding. */
+static rm_status declare_utf8(rmd_text *text)
+{
+    static const char utf8[] = "UTF-8";
+    size_t name_size = 0;
+    const char *name = rmd_xml_declared_encoding(text->data, text->size, &name_size);
 
-    iconv_close(converter);
-    if (to == NULL)
+    if (name == NULL)
+        return RM_OK;
+
+    size_t before = (size_t)(name - text->data), after = text->size - before - name_size;
+    size_t size = before + strlen(utf8) + after;
+    char *copy = malloc(size);
+
+    if (copy == NULL)
         return rmi_no_memory();
-    if (!converted)
-        return rmi_fail(RM_INVALID, "the text is not %s at byte %zu; name its charset in Content-Type",
-                        *charset == '\0' ? "UTF-8" : charset, size - left);
-    *to = '\0';
-    *out_size = (size_t)(to - *out);
+    memcpy(mempcpy(mempcpy(copy, text->data, before), utf8, strlen(utf8)), name + name_size, after);
+    free(text->owned);
+    *text = (rmd_text){.data = copy, .size = size, .owned = copy};
     return RM_OK;
 }
 
 static rm_status read_text(const struct media *media, const char *data, size_t size, rm_message **out)
 {
-    char *text = NULL;
+    rmd_text text;
+    rm_status status = rmd_decode(media->charset, data, size, &text);
+    bool converted =
+        status == RM_OK && text.owned != NULL && (text.size != size || memcmp(text.data, data, size) != 0);
 
-    if (media->charset[0] == '\0' || strcasecmp(media->charset, "utf-8") == 0)
-        return rm_message_new_text_sized(data, size, out);
-
-    rm_status status = convert(media->charset, data, size, &text, &size);
-
+    /* JSON's standard, and so its parsers, know no charset but UTF-8. */
+    if (converted && is_json(media) && is_utf8_beyond_ascii(data, size))
+        status = rmi_fail(RM_INVALID, "the JSON reads as UTF-8, but is said to be %s", media->charset);
+    else if (converted)
+        status = declare_utf8(&text);
     if (status == RM_OK)
-        status = rm_message_new_text_sized(text, size, out);
-    free(text);
+        status = rm_message_new_text_sized(text.data, text.size, out);
+    free(text.owned);
     return status;
 }
 
-static rm_status decode_field(const struct media *media, const char *field, char **out, size_t *out_size)
+/* Without its charset or its boundary, the receiver could not read the body. */
+static rm_status read_bytes(const struct media *media, const char *data, size_t size, rm_message **out)
 {
-    char *bytes = evhttp_uridecode(field, 1, out_size);
-    rm_status status =
-        bytes == NULL ? rmi_no_memory() : convert(media->charset, bytes, *out_size, out, out_size);
-
-    free(bytes);
-    return status;
-}
-
-static rm_status read_field(const struct media *media, char *field, rm_message *map)
-{
-    const char *encoded_name = strsep(&field, "=");
-    char *name = NULL, *text = NULL;
-    size_t name_size = 0, size = 0;
-    bool taken = false;
-
-    /* curl calls whatever it posts a form, unless told otherwise. */
-    if (field == NULL)
-        return rmi_fail(RM_INVALID, "the body is not a form of name=value pairs; to send text, "
-                                    "give 'Content-Type: text/plain'");
-
-    rm_status status = decode_field(media, encoded_name, &name, &name_size);
-
-    if (status == RM_OK)
-        status = decode_field(media, field, &text, &size);
-    if (status == RM_OK)
-        status = rm_message_has_entry(map, name, &taken);
-    if (status == RM_OK && (taken || strlen(name) != name_size))
-        status = rmi_fail(RM_INVALID, "the form's name '%s' is repeated, or holds a NUL", name);
-    if (status == RM_OK)
-        status =
-            rm_message_set_entry(map, name, &(rm_value){.type = RM_TYPE_STRING, .as.span = {text, size}});
-    free(name);
-    free(text);
-    return status;
-}
-
-static rm_status read_form(const struct media *media, const char *data, size_t size, rm_message *map)
-{
-    if (memchr(data, '\0', size) != NULL)
-        return rmi_fail(RM_INVALID, "the body is not a form; to send bytes, "
-                                    "give 'Content-Type: application/octet-stream'");
-
-    char *copy = strndup(data, size);
-    rm_status status = copy == NULL ? rmi_no_memory() : RM_OK;
-
-    for (char *rest = copy, *field; status == RM_OK && (field = strsep(&rest, "&")) != NULL;)
-        if (*field != '\0')
-            status = read_field(media, field, map);
-    free(copy);
-    return status;
+    RMI_TRY(rm_message_new_bytes(data, size, out));
+    if (strchr(media->header, ';') == NULL)
+        return RM_OK;
+    return rm_message_set_string_property(*out, BRIDGE_CONTENT_TYPE_PROPERTY, media->header);
 }
 
 rm_status bridge_read_content(const rmd_head *head, const char *data, size_t size, rm_message **out)
@@ -182,11 +141,20 @@ rm_status bridge_read_content(const rmd_head *head, const char *data, size_t siz
     if (type == RM_BODY_TEXT)
         return read_text(&media, data, size, out);
     if (type == RM_BODY_BYTES)
-        return rm_message_new_bytes(data, size, out);
+        return read_bytes(&media, data, size, out);
     RMI_TRY(rm_message_new(type, out));
     if (class_of(&media) == RM_BODY_MAP)
-        return read_form(&media, data, size, *out);
-    return bridge_read_xml(data, size, media.charset[0] == '\0' ? NULL : media.charset, *out);
+        return bridge_read_form(data, size, media.charset, *out);
+    return bridge_read_xml(data, size, media.charset, *out);
+}
+
+static const char *type_of_bytes(const rm_message *message)
+{
+    const char *type = value_text_property(message, BRIDGE_CONTENT_TYPE_PROPERTY, "");
+    size_t size = strlen(type);
+
+    return size > 0 && size <= MAX_TYPE_BYTES && rmd_is_header_text(type, size) ? type
+                                                                                : "application/octet-stream";
 }
 
 rm_status bridge_write_content(rm_message *message, bridge_content *out)
@@ -194,8 +162,8 @@ rm_status bridge_write_content(rm_message *message, bridge_content *out)
     rm_body_type type = RM_BODY_NONE;
 
     RMI_TRY(rm_message_get_body_type(message, &type));
-    *out = (bridge_content){.type = type == RM_BODY_TEXT ? "text/plain; charset=utf-8"
-                                                         : "application/octet-stream"};
+    *out =
+        (bridge_content){.type = type == RM_BODY_TEXT ? "text/plain; charset=utf-8" : type_of_bytes(message)};
     if (type == RM_BODY_NONE)
         return RM_OK;
     if (type != RM_BODY_MAP && type != RM_BODY_STREAM)

@@ -19,9 +19,12 @@ typedef struct bridge_content {
 /* @p out may borrow from @p message. */
 rm_status bridge_write_content(rm_message *message, bridge_content *out);
 
+/* Adds to @p map, which is empty. @p charset may be "". */
+rm_status bridge_read_form(const char *data, size_t size, const char *charset, rm_message *map);
+
 /* ---- Maps and streams as MQ writes them: <map><elt name="n" dt="i4">5</elt></map>. */
 
-/* Adds to @p message, which is an empty map or stream. @p charset may be NULL. */
+/* Adds to @p message, which is an empty map or stream. @p charset may be "". */
 rm_status bridge_read_xml(const char *data, size_t size, const char *charset, rm_message *message);
 /* RM_UNSUPPORTED if the message holds a character that XML cannot. The caller frees @p out whatever happens.
  */

@@ -47,7 +47,8 @@ static void attempt(void *context)
     struct fetch *fetch = context;
     bridge_take *take = &fetch->take;
 
-    fetch->status = rmd_request_is_abandoned(take->request) ? RM_NO_MESSAGE : bridge_take_attempt(take);
+    fetch->status =
+        rmd_request_is_abandoned(take->request) && !take->browse ? RM_NO_MESSAGE : bridge_take_attempt(take);
     if (fetch->status == RM_NO_MESSAGE && take->receiver != NULL && fetch->watching) {
         rm_status status = rm_receiver_get_fd(take->receiver, &fetch->descriptor);
 
@@ -168,7 +169,10 @@ static void fail(void *context)
     rmd_request *request = fetch->take.request;
 
     bridge_take_undo(&fetch->take);
-    if (fetch->status == RM_NO_MESSAGE)
+    rmd_reply_drop_headers(request);
+    if (fetch->take.busy != NULL)
+        rmd_reply_error(request, 503, "%s", fetch->take.busy);
+    else if (fetch->status == RM_NO_MESSAGE)
         rmd_reply_error(request, 504, "no message");
     else if (fetch->status != RM_OK)
         rmd_reply_failure(request, rm_fail(fetch->status, "%s", fetch->error));
@@ -185,16 +189,21 @@ static void give_up(struct fetch *fetch, rm_status status, const char *why)
     rmd_on_worker(&fetch->job, fail, fetch);
 }
 
+static void put_off(struct fetch *fetch, const char *why)
+{
+    fetch->take.busy = why;
+    give_up(fetch, RM_UNAVAILABLE, NULL);
+}
+
 static void deliver(struct fetch *fetch)
 {
     bridge_take *take = &fetch->take;
     rmd_request *request = take->request;
-    const char *content_type = take->content_type;
     int code = !take->batch && take->wish.ranged && take->wish.range_size == 0 ? 204 : 200;
 
     if (!take->browse && take->wish.lease_ms == 0) {
         rmd_request_on_delivery(request, settle, fetch);
-        rmd_reply(request, code, content_type, NULL, 0);
+        rmd_reply(request, code, NULL, NULL, 0);
         return;
     }
     if (!take->browse) {
@@ -207,7 +216,7 @@ static void deliver(struct fetch *fetch)
         take->session = NULL;
         take->count = 0;
     }
-    rmd_reply(request, code, content_type, NULL, 0);
+    rmd_reply(request, code, NULL, NULL, 0);
     rmd_on_worker(&fetch->job, free_fetch, fetch);
 }
 
@@ -235,12 +244,13 @@ static void after_attempt(void *context)
         return;
     }
     detach(fetch);
-    if (abandoned)
-        give_up(fetch, RM_NO_MESSAGE, NULL);
+    if (abandoned && (!take->browse || (fetch->status == RM_NO_MESSAGE && left_ms > 0)))
+        give_up(fetch, RM_INVALID,
+                "nothing was taken: to wait or to receive, keep both sides of the connection open");
     else if (!allowed)
         give_up(fetch, RM_OK, NULL);
     else if (fetch->status == RM_NO_MESSAGE && draining && left_ms > 0)
-        give_up(fetch, RM_UNAVAILABLE, "rmd is stopping; ask again");
+        put_off(fetch, "rmd is stopping; ask again");
     else if (fetch->status != RM_OK)
         give_up(fetch, fetch->status, NULL);
     else
@@ -278,8 +288,10 @@ static rm_status prepare(struct fetch *fetch)
     RMI_TRY(bridge_read_wish(rmd_request_head(fetch->take.request), wish));
     if (wish->lease_ms > 0 && fetch->take.browse)
         return rmi_fail(RM_INVALID, "x-msg-lease goes with DELETE; a GET takes nothing");
-    if (wish->lease_ms > 0 && !bridge_has_room_for_lease())
-        return rmi_fail(RM_TIMEOUT, "too many leases are open; acknowledge or release some");
+    if (wish->lease_ms > 0 && !bridge_has_room_for_lease()) {
+        fetch->take.busy = "too many leases are open; acknowledge or release some";
+        return RM_TIMEOUT;
+    }
     fetch->deadline_ms = clock_now_ms() + wish->wait_ms;
     fetch->descriptor = -1;
     /* When the time is up, even one at the back of its line looks once, so that 504 is always true. */

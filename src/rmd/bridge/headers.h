@@ -16,6 +16,8 @@
 /* MQ's two descriptor fields that JMS lacks are kept as properties. */
 #define BRIDGE_FORMAT_PROPERTY "mqFormat"
 #define BRIDGE_ENCODING_PROPERTY "mqEncoding"
+/* Of a bytes body whose Content-Type has parameters. */
+#define BRIDGE_CONTENT_TYPE_PROPERTY "httpContentType"
 
 /* Sets on @p message and @p options what the headers of a POST say. */
 rm_status bridge_read_send_headers(const rmd_head *head, rm_message *message, rm_send_options *options);

@@ -33,10 +33,12 @@ static const char *given(const rmd_head *head, const char *name, const char *uns
 static rm_status take_text(const char **rest, const char *ends, json_t **out)
 {
     const char *text = *rest + strspn(*rest, BLANKS);
-    size_t size = strcspn(text, ends);
+    size_t size = *text == '"' ? 0 : strcspn(text, ends);
 
     if (*text == '"') {
-        size = rmi_json_span(text, strlen(text));
+        for (size = 1; text[size] != '\0' && text[size] != '"'; size++)
+            size += text[size] == '\\' && text[size + 1] != '\0';
+        size += text[size] == '"';
 
         rm_status status = rmi_json_load(text, size, out);
 

@@ -13,21 +13,22 @@
 /* A batch ends with the message that takes it past this. */
 #define ENOUGH_BATCH_BYTES ((size_t)4 * 1024 * 1024)
 
-static rm_status reserve(const bridge_take *take, size_t size)
+static rm_status reserve(bridge_take *take, size_t size)
 {
-    return rmd_reply_reserve(take->request, size)
-               ? RM_OK
-               : rmi_fail(RM_TIMEOUT, "other clients are slow to read their messages; ask again");
+    if (rmd_reply_reserve(take->request, size))
+        return RM_OK;
+    take->busy = "other clients are slow to read their messages; ask again";
+    return RM_TIMEOUT;
 }
 
-static rm_status add(const bridge_take *take, const void *data, size_t size)
+static rm_status add(bridge_take *take, const void *data, size_t size)
 {
     RMI_TRY(reserve(take, size));
     return size == 0 || evbuffer_add(rmd_reply_buffer(take->request), data, size) == 0 ? RM_OK
                                                                                        : rmi_no_memory();
 }
 
-static rm_status add_range(const bridge_take *take, const bridge_content *content)
+static rm_status add_range(bridge_take *take, const bridge_content *content)
 {
     size_t start = (size_t)take->wish.range_start, size = (size_t)take->wish.range_size;
     char range[72];
@@ -49,14 +50,15 @@ static rm_status add_whole(bridge_take *take, rm_message *message)
     bridge_content content = {0};
     rm_status status = bridge_write_content(message, &content);
 
-    take->content_type = content.type;
     if (status == RM_OK)
         status = take->wish.ranged ? add_range(take, &content) : add(take, content.data, content.size);
     free(content.owned);
     RMI_TRY(status);
     /* A browser that is pointed at a message must not run it. */
     (void)rmd_reply_header(take->request, "Content-Security-Policy", "sandbox; default-src 'none'");
-    return bridge_reply_headers(take->request, message);
+    RMI_TRY(bridge_reply_headers(take->request, message));
+    (void)rmd_reply_header(take->request, "Content-Type", content.type);
+    return RM_OK;
 }
 
 static rm_status add_element(bridge_take *take, const rm_message *message, bool first)
@@ -64,7 +66,6 @@ static rm_status add_element(bridge_take *take, const rm_message *message, bool 
     char *json = NULL;
     rm_status status = rm_message_to_json(message, &json);
 
-    take->content_type = "application/json";
     if (status == RM_OK)
         status = add(take, first ? "[\n" : ",\n", 2);
     if (status == RM_OK)
@@ -109,7 +110,10 @@ static rm_status gather(bridge_take *take, rm_browser *browser)
         rm_message_free(message);
         RMI_TRY(status);
     }
-    return take->batch ? add(take, "\n]\n", 3) : RM_OK;
+    if (!take->batch)
+        return RM_OK;
+    (void)rmd_reply_header(take->request, "Content-Type", "application/json");
+    return add(take, "\n]\n", 3);
 }
 
 /* Receivers without a selector or a buffer of their own are all alike, and share what they claim. */

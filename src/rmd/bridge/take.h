@@ -16,7 +16,7 @@ typedef struct bridge_take {
     rm_receiver *receiver;
     int64_t opened_ms; /* the receiver */
     size_t count;
-    const char *content_type;
+    const char *busy; /* if the failure is that rmd itself cannot serve it now, why */
 } bridge_take;
 
 /* RM_OK: the reply's headers and body are made, but not sent. On a failure nothing stays received. */

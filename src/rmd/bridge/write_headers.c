@@ -1,4 +1,5 @@
 /* From a message to the headers of a reply. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <rm/property.h>
@@ -13,27 +14,56 @@
 
 #define SEPARATORS ", \t"
 
-/* Whether x-msg-require-headers lists @p prefix, in any letter case, followed by exactly @p rest. */
-static bool lists(const rmd_head *head, const char *prefix, const char *rest)
+/* The items of x-msg-require-headers as a set, in lower case but for the name after "usr-". */
+static rm_status read_wanted(const rmd_head *head, json_t *wanted)
 {
-    size_t position = 0, prefix_size = strlen(prefix), rest_size = strlen(rest);
+    size_t position = 0;
 
     for (const char *item; (item = rmd_head_next(head, "x-msg-require-headers", &position)) != NULL;) {
         for (size_t size = 0; *(item += strspn(item, SEPARATORS)) != '\0'; item += size) {
             if (strncasecmp(item, "x-msg-", 6) == 0)
                 item += 6;
             size = strcspn(item, SEPARATORS);
-            if (size == prefix_size + rest_size && strncasecmp(item, prefix, prefix_size) == 0 &&
-                strncmp(item + prefix_size, rest, rest_size) == 0)
-                return true;
+
+            char *key = strndup(item, size);
+            size_t caseless = strncasecmp(item, "usr-", 4) == 0 ? 4 : size;
+
+            for (size_t i = 0; key != NULL && i < caseless; i++)
+                key[i] = (char)tolower((unsigned char)key[i]);
+
+            bool added = key != NULL && json_object_set_new_nocheck(wanted, key, json_true()) == 0;
+
+            free(key);
+            if (!added)
+                return rmi_no_memory();
         }
     }
-    return false;
+    return RM_OK;
 }
 
-static bool begin(const rmd_head *head, const char *name, FILE *to)
+static bool lists(const json_t *wanted, const char *item)
 {
-    if (!lists(head, name, "") && !lists(head, "ALL", ""))
+    return json_object_get(wanted, item) != NULL;
+}
+
+static rm_status lists_property(const json_t *wanted, const char *name, bool *out)
+{
+    char *item = NULL;
+
+    if (asprintf(&item, "usr-%s", name) < 0)
+        return rmi_no_memory();
+    *out = lists(wanted, item);
+    free(item);
+    return RM_OK;
+}
+
+static bool begin(const json_t *wanted, const char *name, FILE *to)
+{
+    char item[16] = "";
+
+    for (size_t i = 0; name[i] != '\0' && i < sizeof item - 1; i++)
+        item[i] = (char)tolower((unsigned char)name[i]);
+    if (!lists(wanted, item) && !lists(wanted, "all"))
         return false;
     (void)fprintf(to, "x-msg-%s: ", name);
     return true;
@@ -74,50 +104,50 @@ static rm_status write_text(const char *text, FILE *to)
     return RM_OK;
 }
 
-static rm_status write_field(const rmd_head *head, const char *name, const char *text, FILE *to)
+static rm_status write_field(const json_t *wanted, const char *name, const char *text, FILE *to)
 {
-    if (text == NULL || !begin(head, name, to))
+    if (text == NULL || !begin(wanted, name, to))
         return RM_OK;
     RMI_TRY(write_text(text, to));
     (void)fputs("\r\n", to);
     return RM_OK;
 }
 
-static rm_status write_reply_to(const rmd_head *head, const char *queue, FILE *to)
+static rm_status write_reply_to(const json_t *wanted, const char *queue, FILE *to)
 {
     char *path = NULL;
 
     if (queue != NULL && asprintf(&path, BRIDGE_QUEUE_PATH "%s", queue) < 0)
         return rmi_no_memory();
 
-    rm_status status = write_field(head, "replyTo", path, to);
+    rm_status status = write_field(wanted, "replyTo", path, to);
 
     free(path);
     return status;
 }
 
-static rm_status write_texts(const rmd_head *head, const rm_message *message, FILE *to)
+static rm_status write_texts(const json_t *wanted, const rm_message *message, FILE *to)
 {
     rm_body_type type = RM_BODY_NONE;
     const char *text = NULL;
 
     RMI_TRY(rm_message_get_id(message, &text));
-    RMI_TRY(write_field(head, "msgId", text, to));
+    RMI_TRY(write_field(wanted, "msgId", text, to));
     RMI_TRY(rm_message_get_correlation_id(message, &text));
-    RMI_TRY(write_field(head, "correlId", text, to));
+    RMI_TRY(write_field(wanted, "correlId", text, to));
     RMI_TRY(rm_message_get_type(message, &text));
-    RMI_TRY(write_field(head, "type", text, to));
+    RMI_TRY(write_field(wanted, "type", text, to));
     RMI_TRY(rm_message_get_reply_to(message, &text));
-    RMI_TRY(write_reply_to(head, text, to));
+    RMI_TRY(write_reply_to(wanted, text, to));
     RMI_TRY(rm_message_get_body_type(message, &type));
-    if (begin(head, "class", to))
+    if (begin(wanted, "class", to))
         (void)fprintf(to, "%s\r\n", bridge_class_name(type));
     text = value_text_property(message, BRIDGE_FORMAT_PROPERTY, type == RM_BODY_TEXT ? "MQSTR" : NULL);
-    RMI_TRY(write_field(head, "format", text, to));
-    return write_field(head, "encoding", value_text_property(message, BRIDGE_ENCODING_PROPERTY, NULL), to);
+    RMI_TRY(write_field(wanted, "format", text, to));
+    return write_field(wanted, "encoding", value_text_property(message, BRIDGE_ENCODING_PROPERTY, NULL), to);
 }
 
-static rm_status write_numbers(const rmd_head *head, const rm_message *message, FILE *to)
+static rm_status write_numbers(const json_t *wanted, const rm_message *message, FILE *to)
 {
     rm_delivery_mode mode = RM_PERSISTENT;
     int64_t timestamp = 0, expiration = 0;
@@ -134,18 +164,19 @@ static rm_status write_numbers(const rmd_head *head, const rm_message *message, 
 
     int64_t left_ms = clock_ms_until(expiration);
 
-    if (begin(head, "priority", to))
+    if (begin(wanted, "priority", to))
         (void)fprintf(to, "%d\r\n", priority);
-    if (begin(head, "persistence", to))
+    if (begin(wanted, "persistence", to))
         (void)fputs(mode == RM_PERSISTENT ? "PERSISTENT\r\n" : "NON_PERSISTENT\r\n", to);
-    if (begin(head, "expiry", to)) {
+    if (begin(wanted, "expiry", to)) {
         if (expiration == 0)
             (void)fputs("UNLIMITED\r\n", to);
         else
             (void)fprintf(to, "%" PRId64 "\r\n", left_ms > 0 ? left_ms : 1);
     }
     if (gmtime_r(&(time_t){timestamp / 1000}, &parts) != NULL &&
-        strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", &parts) > 0 && begin(head, "timestamp", to))
+        strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", &parts) > 0 &&
+        begin(wanted, "timestamp", to))
         (void)fprintf(to, "%s\r\n", date);
     /* Unasked, because a client must know that it may have seen the message. */
     if (redelivered)
@@ -174,13 +205,13 @@ static bool is_users_own(const char *name)
 {
     return strcmp(name, "JMSXGroupID") == 0 || strcmp(name, "JMSXGroupSeq") == 0 ||
            (strncmp(name, "JMS", 3) != 0 && strcmp(name, BRIDGE_FORMAT_PROPERTY) != 0 &&
-            strcmp(name, BRIDGE_ENCODING_PROPERTY) != 0);
+            strcmp(name, BRIDGE_ENCODING_PROPERTY) != 0 && strcmp(name, BRIDGE_CONTENT_TYPE_PROPERTY) != 0);
 }
 
 /* In one header, because some clients take no more than a hundred. */
-static rm_status write_properties(const rmd_head *head, const rm_message *message, FILE *to)
+static rm_status write_properties(const json_t *wanted, const rm_message *message, FILE *to)
 {
-    bool all = lists(head, "ALL-USR", "") || lists(head, "usr", "") || lists(head, "ALL", "");
+    bool all = lists(wanted, "all-usr") || lists(wanted, "usr") || lists(wanted, "all");
     bool any = false;
 
     for (size_t i = 0;; i++) {
@@ -191,7 +222,12 @@ static rm_status write_properties(const rmd_head *head, const rm_message *messag
         if (name == NULL)
             break;
         RMI_TRY(rm_message_get_property(message, name, &value));
-        if (value.type == RM_TYPE_NULL || !((all && is_users_own(name)) || lists(head, "usr-", name)))
+
+        bool listed = all && is_users_own(name);
+
+        if (!listed)
+            RMI_TRY(lists_property(wanted, name, &listed));
+        if (value.type == RM_TYPE_NULL || !listed)
             continue;
         (void)fputs(any ? ", " : "x-msg-usr: ", to);
         any = true;
@@ -217,11 +253,22 @@ static void write_trace(const rm_message *message, FILE *to)
         (void)fprintf(to, "tracestate: %s\r\n", state);
 }
 
-rm_status bridge_write_headers(const rmd_head *head, const rm_message *message, FILE *to)
+static rm_status write_wanted(const json_t *wanted, const rm_message *message, FILE *to)
 {
-    RMI_TRY(write_texts(head, message, to));
-    RMI_TRY(write_numbers(head, message, to));
-    RMI_TRY(write_properties(head, message, to));
+    RMI_TRY(write_texts(wanted, message, to));
+    RMI_TRY(write_numbers(wanted, message, to));
+    RMI_TRY(write_properties(wanted, message, to));
     write_trace(message, to);
     return ferror(to) ? rmi_no_memory() : RM_OK;
+}
+
+rm_status bridge_write_headers(const rmd_head *head, const rm_message *message, FILE *to)
+{
+    json_t *wanted = json_object();
+    rm_status status = wanted == NULL ? rmi_no_memory() : read_wanted(head, wanted);
+
+    if (status == RM_OK)
+        status = write_wanted(wanted, message, to);
+    json_decref(wanted);
+    return status;
 }

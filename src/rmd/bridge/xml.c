@@ -1,5 +1,4 @@
 /* Map and stream bodies as XML. */
-#include <libxml/xmlreader.h>
 #include <openssl/crypto.h>
 #include <rm/rm.h>
 #include <stdlib.h>
@@ -9,9 +8,9 @@
 #include "rmd/bridge/content.h"
 #include "rmd/bridge/headers.h"
 #include "rmd/module.h"
+#include "rmd/xml_parse.h"
 
 #define INSTANCE_NAMESPACE "http://www.w3.org/2001/XMLSchema-instance"
-/* The parser's own limit on a text, which is also what keeps its memory small. */
 #define MAX_XML_BYTES ((size_t)8 * 1024 * 1024)
 
 static bool is_map(const rm_message *message)
@@ -50,13 +49,8 @@ static rm_status parse_value(const char *type_name, char *text, rm_value *out)
     return RM_OK;
 }
 
-static rm_status read_element(xmlTextReader *reader, rm_message *message)
+static rm_status read_element(const xmlNode *element, rm_message *message)
 {
-    xmlNode *element = xmlTextReaderExpand(reader);
-
-    if (element == NULL)
-        return rmi_fail(RM_INVALID, "the body is not well-formed XML");
-
     char *name = (char *)xmlGetProp(element, BAD_CAST "name");
     char *type_name = (char *)xmlGetProp(element, BAD_CAST "dt");
     char *text = (char *)xmlNodeGetContent(element);
@@ -64,7 +58,7 @@ static rm_status read_element(xmlTextReader *reader, rm_message *message)
     rm_value value = {.type = RM_TYPE_NULL};
     rm_status status = text == NULL ? rmi_no_memory() : RM_OK;
 
-    if (status == RM_OK && (nil == NULL || strcmp(nil, "true") != 0))
+    if (status == RM_OK && (nil == NULL || (strcmp(nil, "true") != 0 && strcmp(nil, "1") != 0)))
         status = parse_value(type_name, text, &value);
     if (status == RM_OK)
         status = add_value(message, name, &value);
@@ -75,41 +69,37 @@ static rm_status read_element(xmlTextReader *reader, rm_message *message)
     return status;
 }
 
-static rm_status read_node(xmlTextReader *reader, rm_message *message)
+static bool is_named(const xmlNode *node, const char *name)
 {
-    const char *root = is_map(message) ? "map" : "stream";
-    int kind = xmlTextReaderNodeType(reader), depth = xmlTextReaderDepth(reader);
-
-    if (kind == XML_READER_TYPE_DOCUMENT_TYPE)
-        return rmi_fail(RM_INVALID, "the XML may not have a DTD");
-    if (kind != XML_READER_TYPE_ELEMENT && !(kind == XML_READER_TYPE_TEXT && depth == 1))
-        return RM_OK;
-    if (depth > 1 || !xmlStrEqual(xmlTextReaderConstName(reader), BAD_CAST(depth == 0 ? root : "elt")))
-        return rmi_fail(RM_INVALID, "the XML must be one <%s> that holds only <elt> elements", root);
-    return depth == 0 ? RM_OK : read_element(reader, message);
+    return node->type == XML_ELEMENT_NODE && xmlStrEqual(node->name, BAD_CAST name);
 }
 
-static void ignore_error(void *context, const char *text, xmlParserSeverities severity,
-                         xmlTextReaderLocatorPtr locator)
+static rm_status read_elements(const xmlNode *root, void *message)
 {
-    (void)context, (void)text, (void)severity, (void)locator;
+    const char *name = is_map(message) ? "map" : "stream";
+    bool fits = is_named(root, name);
+
+    for (xmlNode *child = root->children; fits && child != NULL; child = child->next) {
+        if (xmlIsBlankNode(child))
+            continue;
+        fits = is_named(child, "elt") && xmlFirstElementChild(child) == NULL;
+        if (fits)
+            RMI_TRY(read_element(child, message));
+    }
+    return fits ? RM_OK
+                : rmi_fail(RM_INVALID, "the XML must be one <%s> that holds only <elt> elements", name);
 }
 
 rm_status bridge_read_xml(const char *data, size_t size, const char *charset, rm_message *message)
 {
+    xmlDoc *document = NULL;
+
     if (size > MAX_XML_BYTES)
         return rmi_fail(RM_TOO_LARGE, "a map or stream is at most %zu bytes of XML", MAX_XML_BYTES);
-
-    xmlTextReader *reader = xmlReaderForMemory(data, (int)size, NULL, charset, XML_PARSE_NONET);
-    rm_status status = RM_OK;
-    int step = -1;
-
-    if (reader != NULL)
-        xmlTextReaderSetErrorHandler(reader, ignore_error, NULL);
-    while (reader != NULL && status == RM_OK && (step = xmlTextReaderRead(reader)) == 1)
-        status = read_node(reader, message);
-    xmlFreeTextReader(reader);
-    return status == RM_OK && step != 0 ? rmi_fail(RM_INVALID, "the body is not well-formed XML") : status;
+    RMI_TRY(
+        rmd_xml_parse(&(rmd_xml_source){"the body", data, size, charset, read_elements, message}, &document));
+    xmlFreeDoc(document);
+    return RM_OK;
 }
 
 static rm_status write_escaped(const char *text, size_t size, FILE *to)

@@ -8,7 +8,6 @@
 #include "rmd/transfer/xml.h"
 
 #define MAX_PARTS 100000
-#define MAX_VALUE_BYTES 512
 
 static span trimmed(const char *from, const char *to)
 {
@@ -30,34 +29,6 @@ static span without_brackets(span id)
                                                                             : id;
 }
 
-/* Copies a parameter of a Content-Type. One that is absent or too long reads as "". */
-static void read_parameter(const char *header, const char *name, char out[MAX_VALUE_BYTES])
-{
-    for (const char *at = strchr(header, ';'); at != NULL; at = strchr(at, ';')) {
-        const char *key = at + 1;
-        size_t length = 0;
-
-        at = key + strcspn(key, "=;");
-        if (*at != '=')
-            continue;
-        bool wanted = is_word(trimmed(key, at), name);
-
-        at += 1 + strspn(at + 1, " \t");
-        bool quoted = *at == '"';
-
-        for (at += quoted; *at != '\0' && strchr(quoted ? "\"" : "; \t", *at) == NULL; at++) {
-            at += quoted && at[0] == '\\' && at[1] != '\0';
-            if (length < MAX_VALUE_BYTES)
-                out[length++] = *at;
-        }
-        if (wanted) {
-            out[length < MAX_VALUE_BYTES ? length : 0] = '\0';
-            return;
-        }
-    }
-    *out = '\0';
-}
-
 /* @p from is at the line break that ends the boundary's line. */
 static rm_status read_part(const char *from, const char *to, mime_part *out)
 {
@@ -65,7 +36,7 @@ static rm_status read_part(const char *from, const char *to, mime_part *out)
 
     if (blank == NULL)
         return rmi_fail(RM_INVALID, "a MIME part has no empty line after its headers");
-    *out = (mime_part){.id = {"", 0}, .content = {blank + 4, (size_t)(to - blank - 4)}};
+    *out = (mime_part){.id = {"", 0}, .type = {"", 0}, .content = {blank + 4, (size_t)(to - blank - 4)}};
     for (const char *line = from + 2, *end; line < blank; line = end + 2) {
         end = line - 1;
         do /* a line that begins with a space continues the one before */
@@ -79,6 +50,8 @@ static rm_status read_part(const char *from, const char *to, mime_part *out)
 
         if (is_word(name, "Content-ID"))
             out->id = without_brackets(value);
+        else if (is_word(name, "Content-Type"))
+            out->type = value;
         else if (is_word(name, "Content-Transfer-Encoding") && !is_word(value, "binary") &&
                  !is_word(value, "8bit") && !is_word(value, "7bit"))
             return rmi_fail(RM_INVALID, "a MIME part's transfer encoding is '%.*s'; send it as binary",
@@ -107,7 +80,7 @@ static rm_status add_part(mime_package *package, const char *from, const char *t
 
 static rm_status split(span body, const char *boundary, mime_package *out)
 {
-    char delimiter[MAX_VALUE_BYTES + 4];
+    char delimiter[RMD_PARAMETER_SIZE + 4];
     size_t length = (size_t)snprintf(delimiter, sizeof delimiter, "\r\n--%s", boundary);
     const char *end = body.data + body.size, *at;
 
@@ -139,7 +112,7 @@ static int compare_parts(const void *left, const void *right)
     return a.size != b.size ? (a.size < b.size ? -1 : 1) : memcmp(a.data, b.data, a.size);
 }
 
-static rm_status take(mime_package *package, span id, span *out)
+static rm_status take(mime_package *package, span id, mime_part *out)
 {
     mime_part *part = package->count == 0 ? NULL
                                           : bsearch(&(mime_part){.id = id}, package->parts, package->count,
@@ -149,38 +122,48 @@ static rm_status take(mime_package *package, span id, span *out)
         return rmi_fail(RM_INVALID, "the MIME part '%.*s' is %s", (int)(id.size < 100 ? id.size : 100),
                         id.data, part == NULL ? "missing" : "included twice");
     part->taken = true;
-    *out = part->content;
+    *out = *part;
     return RM_OK;
 }
 
 rm_status mime_read(const char *content_type, span body, mime_package *out)
 {
-    char boundary[MAX_VALUE_BYTES], start[MAX_VALUE_BYTES];
+    char boundary[RMD_PARAMETER_SIZE], start[RMD_PARAMETER_SIZE], type[RMD_PARAMETER_SIZE];
 
     *out = (mime_package){.root = body};
+    rmd_header_parameter(content_type, "charset", out->charset);
     if (!is_word(trimmed(content_type, content_type + strcspn(content_type, ";")), "multipart/related"))
         return RM_OK;
-    read_parameter(content_type, "boundary", boundary);
-    read_parameter(content_type, "start", start);
+    rmd_header_parameter(content_type, "boundary", boundary);
+    rmd_header_parameter(content_type, "start", start);
     if (*boundary == '\0')
         return rmi_fail(RM_INVALID, "the Content-Type multipart/related needs a boundary");
     RMI_TRY(split(body, boundary, out));
-    out->root = out->parts[0].content;
+    mime_part root = out->parts[0];
+
     qsort(out->parts, out->count, sizeof *out->parts, compare_parts);
     for (size_t i = 1; i < out->count; i++)
         if (out->parts[i].id.size > 0 && compare_parts(&out->parts[i - 1], &out->parts[i]) == 0)
             return rmi_fail(RM_INVALID, "two MIME parts have the same Content-ID");
-    return *start == '\0' ? RM_OK : take(out, without_brackets((span){start, strlen(start)}), &out->root);
+    if (*start != '\0')
+        RMI_TRY(take(out, without_brackets((span){start, strlen(start)}), &root));
+    out->root = root.content;
+    snprintf(type, sizeof type, "%.*s", (int)root.type.size, root.type.data);
+    rmd_header_parameter(type, "charset", out->charset);
+    return RM_OK;
 }
 
 rm_status mime_take(mime_package *package, const char *url, span *out)
 {
-    char id[MAX_VALUE_BYTES];
+    char id[RMD_PARAMETER_SIZE];
+    mime_part part;
 
     if (strncasecmp(url, "cid:", 4) != 0 || url[4] == '\0' || strlen(url) >= sizeof id)
         return rmi_fail(RM_INVALID, "'%.100s' is not the cid: of a MIME part", url);
     xmlURIUnescapeString(url + 4, 0, id);
-    return take(package, (span){id, strlen(id)}, out);
+    RMI_TRY(take(package, (span){id, strlen(id)}, &part));
+    *out = part.content;
+    return RM_OK;
 }
 
 void mime_free(mime_package *package)

@@ -2,7 +2,7 @@
 #ifndef TRANSFER_MIME_H
 #define TRANSFER_MIME_H
 
-#include <rm/status.h>
+#include "rmd/head.h"
 
 typedef struct span {
     const char *data;
@@ -10,13 +10,14 @@ typedef struct span {
 } span;
 
 typedef struct mime_part {
-    span id, content;
+    span id, type, content;
     bool taken;
 } mime_part;
 
 typedef struct mime_package {
     span root;
-    mime_part *parts; /* sorted by id */
+    char charset[RMD_PARAMETER_SIZE]; /* the root's, or "" */
+    mime_part *parts;                 /* sorted by id */
     size_t count;
 } mime_package;
 

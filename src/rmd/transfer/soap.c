@@ -11,7 +11,7 @@ rm_status soap_read(const char *content_type, span body, envelope *out)
 {
     *out = (envelope){.soap11 = strstr(content_type, "text/xml") != NULL};
     RMI_TRY(mime_read(content_type, body, &out->package));
-    RMI_TRY(xml_parse(out->package.root.data, out->package.root.size, &out->document));
+    RMI_TRY(xml_parse(out->package.root.data, out->package.root.size, out->package.charset, &out->document));
     const xmlNode *root = xmlDocGetRootElement(out->document);
 
     out->soap11 = xml_is(root, NS_SOAP11, "Envelope");
@@ -42,14 +42,28 @@ static bool is_understood(const xmlNode *header)
            xml_is(header, NS_WSRM, "SequenceAcknowledgement");
 }
 
+static bool is_true(const char *text)
+{
+    return strcmp(text, "1") == 0 || strcmp(text, "true") == 0;
+}
+
+/* A header for another role is not ours to understand. */
+static bool is_for_us(const envelope *message, const xmlNode *header)
+{
+    const char *role = xml_attribute(header, message->soap11 ? "actor" : "role");
+
+    if (message->soap11)
+        return *role == '\0' || strcmp(role, "http://schemas.xmlsoap.org/soap/actor/next") == 0;
+    return *role == '\0' || strcmp(role, NS_SOAP12 "/role/next") == 0 ||
+           strcmp(role, NS_SOAP12 "/role/ultimateReceiver") == 0;
+}
+
 const xmlNode *soap_misunderstood(const envelope *message)
 {
-    for (const xmlNode *header = xml_first(message->header); header != NULL; header = xml_next(header)) {
-        const char *must = xml_attribute(header, "mustUnderstand");
-
-        if ((strcmp(must, "1") == 0 || strcmp(must, "true") == 0) && !is_understood(header))
+    for (const xmlNode *header = xml_first(message->header); header != NULL; header = xml_next(header))
+        if (is_true(xml_attribute(header, "mustUnderstand")) && is_for_us(message, header) &&
+            !is_understood(header))
             return header;
-    }
     return NULL;
 }
 

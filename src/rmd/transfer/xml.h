@@ -8,8 +8,8 @@
 
 #define XML_MAX_BYTES ((size_t)16 * 1024 * 1024)
 
-/* Refuses a DTD, and a document too large to hold. */
-rm_status xml_parse(const char *text, size_t size, xmlDoc **out);
+/* Refuses a DTD, and a document too large to hold. @p charset may be "". */
+rm_status xml_parse(const char *text, size_t size, const char *charset, xmlDoc **out);
 
 /* These accept a NULL node. */
 bool xml_is(const xmlNode *node, const char *space, const char *name);
