@@ -186,13 +186,20 @@ static rm_status change_page(rmi_found *found, size_t count, void *context)
 {
     changing *work = context;
 
-    work->found = found;
-    work->count = count;
-    work->changed = 0;
-    work->singly = false;
-    if (count > 0)
-        RMI_TRY(rmi_run(work->store, RMI_RECEIPT, change_step, work));
-    return count_changed(work->changed, work);
+    for (size_t done = 0, most = count; done < count;) {
+        work->found = found + done;
+        work->count = count - done < most ? count - done : most;
+        work->singly = false;
+        rm_status status = rmi_run(work->store, RMI_RECEIPT, change_step, work);
+
+        /* Even deleting needs room, for the database's log. */
+        if (status == RM_DISK_FULL && (most = work->count / 2) > 0)
+            continue;
+        RMI_TRY(status);
+        done += work->count;
+        RMI_TRY(count_changed(work->changed, work));
+    }
+    return count > 0 ? RM_OK : count_changed(0, work);
 }
 
 /* Does most of a purge. The scan that follows finds the rest. */

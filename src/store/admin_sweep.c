@@ -45,15 +45,21 @@ rm_status rmi_sweep(rmi_store *store, const rmi_queue *queue, rmi_swept_visitor 
         sweeping sweep = {.after = {queue->id, lane, 0}, .size = RMI_SCAN_BATCH};
 
         RMI_TRY(rmi_run(store, RMI_READ, last_step, &sweep));
-        for (; sweep.after.id < sweep.last; sweep.after.id = sweep.bound) {
+        for (int64_t largest = LARGEST_BATCH; sweep.after.id < sweep.last;) {
             rmi_time began = rmi_now();
             rm_status status = rmi_run(store, RMI_RECEIPT | RMI_IMPATIENT, batch_step, &sweep);
 
             /* On MySQL a range waits even for a send that is not committed, which a scan does not see. */
             if (status == RM_TIMEOUT)
                 return RM_OK;
+            /* Even deleting needs room, for the database's log. */
+            if (status == RM_DISK_FULL && sweep.size > 1) {
+                largest = sweep.size /= 2;
+                continue;
+            }
             RMI_TRY(status);
-            if (rmi_now() - began < BRIEF && sweep.size < LARGEST_BATCH)
+            sweep.after.id = sweep.bound;
+            if (rmi_now() - began < BRIEF && sweep.size < largest)
                 sweep.size *= 2;
             RMI_TRY(visit(sweep.deleted, context));
         }
