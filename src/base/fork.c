@@ -1,6 +1,9 @@
-/* What keeps a fork safe: the process's lock, the generation, and the descriptors that a child loses. */
+/* What keeps a fork safe: the process's lock, the generation, and the descriptors that a child loses. And
+ * what keeps dlclose() safe. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -86,6 +89,16 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(prepare_fork, resume_parent, enter_child);
 }
 
+/* SQLite keeps pointers to the library's functions, and a connection that was never freed keeps its threads.
+ * So the library, or the plug-in that it is linked into, stays in memory when it is unloaded. */
+__attribute__((constructor)) static void stay_loaded(void)
+{
+    Dl_info symbol;
+    struct link_map *object;
+    if (dladdr1(&process_mutex, &symbol, (void **)&object, RTLD_DL_LINKMAP) != 0 && object->l_name[0] != '\0')
+        dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 unsigned rmi_fork_generation(void)
 {
     return atomic_load_explicit(&fork_generation, memory_order_relaxed);
@@ -108,9 +121,20 @@ static void forget(int descriptor, uint64_t inode)
     }
 }
 
+/* A file that took the number of a closed standard stream would get whatever the program prints. */
+static void occupy_closed_streams(void)
+{
+    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
+        int descriptor = fcntl(stream, F_GETFD) < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+        if (descriptor > STDERR_FILENO)
+            close(descriptor);
+    }
+}
+
 int rmi_open_unforked(const char *path, int flags, unsigned mode)
 {
     rmi_process_lock();
+    occupy_closed_streams();
     int descriptor = open(path, flags | O_CLOEXEC, mode);
     if (descriptor >= 0 && remember(descriptor) != RM_OK) {
         close(descriptor);
