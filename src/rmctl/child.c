@@ -4,29 +4,31 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "guard.h"
 #include "signals.h"
 
-/* Between SIGTERM and SIGKILL. */
-#define GRACE_MS 2000
-#define LONGEST_PAUSE_MS 64
-#define READ_END 0
-#define WRITE_END 1
+/* Of a pipe or a pair of sockets. */
+enum { OURS, THEIRS };
 
 typedef struct channels {
     int input;
-    int output[2], errors[2];
-    int verdict[2]; /* brings back the errno of a failed exec */
+    int output[2], errors[2], control[2];
+    bool reported; /* the command itself has ended */
 } channels;
+
+static int lifeline[2] = {-1, -1};
+static atomic_bool ending_all;
 
 static bool is_program(const char *path)
 {
@@ -84,35 +86,25 @@ static bool open_channels(const child_job *job, channels *out)
         done += (size_t)written;
     }
     return (!job->keep_output || pipe2(out->output, O_CLOEXEC) == 0) && pipe2(out->errors, O_CLOEXEC) == 0 &&
-           pipe2(out->verdict, O_CLOEXEC) == 0;
+           socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, out->control) == 0;
 }
 
-/* Between fork and exec, so system calls only. Some drivers do not mark their sockets close-on-exec. */
-static _Noreturn void become_command(const child_job *job, const channels *ends, pid_t parent)
+/* Returns an errno value. Signals are blocked in a handler's threads, and so they are in the guard. */
+static int start_guard(const child_job *job, channels *ends)
 {
-    static const int changed[] = {SIGPIPE, SIGXFSZ, SIGTERM, SIGINT};
-    int verdict = ends->verdict[WRITE_END];
-    sigset_t none;
+    pid_t self = getpid();
+    pid_t guard = open_channels(job, ends) ? fork() : -1;
+    int error = guard < 0 ? errno : 0;
 
-    (void)setpgid(0, 0);
-    for (size_t i = 0; i < sizeof changed / sizeof changed[0]; i++)
-        (void)signal(changed[i], SIG_DFL);
-    /* A background process group must still be able to print on the terminal. */
-    (void)signal(SIGTTOU, SIG_IGN);
-    (void)sigemptyset(&none);
-    (void)sigprocmask(SIG_SETMASK, &none, NULL);
-
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-        dup2(ends->input, STDIN_FILENO) >= 0 &&
-        (!job->keep_output || dup2(ends->output[WRITE_END], STDOUT_FILENO) >= 0) &&
-        dup2(ends->errors[WRITE_END], STDERR_FILENO) >= 0) {
-        for (int descriptor = STDERR_FILENO + 1; descriptor < verdict; descriptor++)
-            (void)close(descriptor);
-        closefrom(verdict + 1);
-        (void)execve(job->path, job->arguments, job->environment);
-    }
-    int error = errno;
-    _exit(write(verdict, &error, sizeof error) < 0 ? 126 : 127);
+    if (guard == 0)
+        guard_run(job, self,
+                  &(guard_descriptors){ends->input, job->keep_output ? ends->output[THEIRS] : STDOUT_FILENO,
+                                       ends->errors[THEIRS], ends->control[THEIRS], lifeline[THEIRS]});
+    close_end(&ends->input);
+    close_end(&ends->output[THEIRS]);
+    close_end(&ends->errors[THEIRS]);
+    close_end(&ends->control[THEIRS]);
+    return error;
 }
 
 static void pass_on_errors(int *descriptor, child_result *result)
@@ -134,13 +126,38 @@ static void pass_on_errors(int *descriptor, child_result *result)
     result->last_words[kept + (size_t)size] = '\0';
 }
 
+/* The first report counts: a command that could not be started has an exit status too. */
+static void hear_guard(channels *ends, child_result *result)
+{
+    guard_report report = {0};
+    ssize_t size = read(ends->control[OURS], &report, sizeof report);
+
+    /* A guard that exits with an order unread resets the socket, and its report follows that error. */
+    if (size < 0)
+        return;
+    /* A guard is part of rmctl, so to kill one is to kill the whole. The first process of a container cannot
+     * kill itself. */
+    if (size == 0 && !ends->reported) {
+        (void)raise(SIGKILL);
+        _exit(128 + SIGKILL);
+    }
+    if (size <= 0)
+        close_end(&ends->control[OURS]);
+    if (!ends->reported) {
+        result->start_error = report.start_error;
+        result->wait_status = report.wait_status;
+    }
+    ends->reported = true;
+}
+
 /* False if nothing came within the time. */
 static bool collect(channels *ends, int timeout_ms, child_result *result)
 {
     struct pollfd watches[] = {{.fd = result->output.descriptor, .events = POLLIN},
-                               {.fd = ends->errors[READ_END], .events = POLLIN}};
+                               {.fd = ends->errors[OURS], .events = POLLIN},
+                               {.fd = ends->control[OURS], .events = POLLIN}};
 
-    if (poll(watches, 2, timeout_ms) <= 0)
+    if (poll(watches, 3, timeout_ms) <= 0)
         return false;
     if (watches[0].revents != 0) {
         result->said_too_much =
@@ -149,63 +166,77 @@ static bool collect(channels *ends, int timeout_ms, child_result *result)
             close_end(&result->output.descriptor);
     }
     if (watches[1].revents != 0)
-        pass_on_errors(&ends->errors[READ_END], result);
+        pass_on_errors(&ends->errors[OURS], result);
+    if (watches[2].revents != 0)
+        hear_guard(ends, result);
     return true;
 }
 
-/* The child is not reaped here, which keeps its group's number from being reused. */
-static bool has_exited(pid_t child)
+static bool has_failed(const child_result *result)
 {
-    siginfo_t info = {0};
-
-    return waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+    return result->wait_status != 0 || result->timed_out || result->cut_short || result->said_too_much;
 }
 
-static void supervise(const child_job *job, channels *ends, pid_t child, child_result *result)
+static void supervise(const child_job *job, channels *ends, child_result *result)
 {
     int64_t deadline_ms = job->timeout_ms > 0 ? clock_now_ms() + job->timeout_ms : INT64_MAX;
-    int pause_ms = 1;
 
     /* Output that is kept is whole only when every writer has closed it. */
-    while (!has_exited(child) || result->output.descriptor >= 0) {
-        if (clock_now_ms() >= deadline_ms) {
-            if (result->timed_out)
-                break;
-            result->timed_out = true;
-            deadline_ms += GRACE_MS;
-            (void)kill(-child, SIGTERM);
-        }
-        pause_ms = collect(ends, pause_ms, result) ? 1 : MIN(pause_ms * 2, LONGEST_PAUSE_MS);
+    while (!has_failed(result) && (!ends->reported || result->output.descriptor >= 0)) {
+        result->timed_out = clock_now_ms() >= deadline_ms;
+        result->cut_short = ending_all;
+        (void)collect(ends, (int)MAX(MIN(deadline_ms - clock_now_ms(), SIGNALS_TICK_MS), 0), result);
     }
-    if (result->timed_out)
-        (void)kill(-child, SIGKILL);
+    /* Nothing of a failed command may run beside the message's next delivery. */
+    if (has_failed(result) && ends->control[OURS] >= 0) {
+        (void)send(ends->control[OURS], "", 1, MSG_NOSIGNAL);
+        while (ends->control[OURS] >= 0)
+            (void)collect(ends, SIGNALS_TICK_MS, result);
+    }
     /* Bounded, since something that the command left running may write for ever. */
-    deadline_ms = clock_now_ms() + GRACE_MS;
+    deadline_ms = clock_now_ms() + GUARD_GRACE_MS;
     while (collect(ends, 0, result) && clock_now_ms() < deadline_ms)
         continue;
 }
 
 void child_run(const child_job *job, child_result *out)
 {
-    channels ends = {-1, {-1, -1}, {-1, -1}, {-1, -1}};
-    pid_t parent = getpid();
-    pid_t child = open_channels(job, &ends) ? fork() : -1;
+    channels ends = {-1, {-1, -1}, {-1, -1}, {-1, -1}, false};
+    int error = start_guard(job, &ends);
 
-    if (child == 0)
-        become_command(job, &ends, parent);
     *out = (child_result){
-        .start_error = child < 0 ? errno : 0,
-        .output = {.descriptor = ends.output[READ_END], .name = "the command", .limit = RM_MAX_BODY_BYTES}};
-    close_end(&ends.input);
-    close_end(&ends.output[WRITE_END]);
-    close_end(&ends.errors[WRITE_END]);
-    close_end(&ends.verdict[WRITE_END]);
-    if (child > 0) {
-        if (read(ends.verdict[READ_END], &out->start_error, sizeof out->start_error) <= 0)
-            supervise(job, &ends, child, out);
-        if (TEMP_FAILURE_RETRY(waitpid(child, &out->wait_status, 0)) < 0)
-            out->wait_status = W_EXITCODE(EXIT_FAILURE, 0);
-    }
-    close_end(&ends.errors[READ_END]);
-    close_end(&ends.verdict[READ_END]);
+        .start_error = error,
+        .output = {.descriptor = ends.output[OURS], .name = "the command", .limit = RM_MAX_BODY_BYTES}};
+    if (error == 0)
+        supervise(job, &ends, out);
+    close_end(&ends.errors[OURS]);
+    close_end(&ends.control[OURS]);
+}
+
+rm_status child_prepare(void)
+{
+    /* The kernel then reaps for us. The guards tell how the commands ended. */
+    (void)signal(SIGCHLD, SIG_IGN);
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, lifeline) != 0)
+        return rm_fail(RM_FAILED, "cannot make a pair of sockets: %s", strerror(errno));
+    return RM_OK;
+}
+
+void child_end_all(void)
+{
+    ending_all = true;
+}
+
+void child_finish(void)
+{
+    char unused;
+
+    (void)send(lifeline[OURS], "", 1, MSG_NOSIGNAL);
+    close_end(&lifeline[THEIRS]);
+    /* Returns when the last guard has exited. */
+    while (read(lifeline[OURS], &unused, 1) < 0 && errno == EINTR)
+        continue;
+    close_end(&lifeline[OURS]);
 }

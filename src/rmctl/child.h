@@ -15,7 +15,7 @@ typedef struct child_job {
 
 typedef struct child_result {
     int start_error; /* an errno value if the command never ran */
-    bool timed_out, said_too_much;
+    bool timed_out, cut_short, said_too_much;
     int wait_status;
     input output;         /* release with input_close() */
     char last_words[512]; /* the end of its standard error, all of which is passed on too */
@@ -24,8 +24,17 @@ typedef struct child_result {
 /* Looks through $PATH for a program. Release @p out with free(). */
 rm_status child_find(const char *name, char **out);
 
-/* No shell takes part. The command has a process group of its own, which a timeout ends whole; it inherits
- * three descriptors and no more; and it is killed if this process dies. */
+/* Once, before any command runs. From then on every child of this process is reaped, orphans included. */
+rm_status child_prepare(void);
+
+/* No shell takes part. The command has a process group of its own, and inherits three descriptors and no
+ * more. If it fails, all that it started has ended when this returns. What a successful one leaves running
+ * ends with this process, however that ends. */
 void child_run(const child_job *job, child_result *out);
+
+/* Cuts the running commands short, as a timeout does. */
+void child_end_all(void);
+/* Ends what is left and waits for that. No command may be running. */
+void child_finish(void);
 
 #endif

@@ -1,6 +1,5 @@
 /* The verb consume: a handler whose callback is a command. */
 #include <errno.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include <sysexits.h>
 
 #include "child.h"
+#include "common/clock.h"
 #include "headers.h"
 #include "output.h"
 #include "signals.h"
@@ -15,12 +15,16 @@
 #define DEFAULT_TIMEOUT_MS ((int64_t)10 * 60 * 1000)
 #define POSTPONE_MS 30000
 #define MAX_CONCURRENCY 1024
+/* How much later than a command this process may get the signal that stops them both. The short time is for
+ * a command that caught the signal, whose failure looks like any other. */
+#define SIGNAL_LAG_MS 1000
+#define SHORT_SIGNAL_LAG_MS 20
 
 typedef struct reception {
     cli_call *call;
     char *path;
     const char *then;
-    int64_t timeout_ms;
+    int64_t timeout_ms, stop_timeout_ms;
     bool reply, envelope, once;
     atomic_int start_error; /* the command cannot be run at all */
 } reception;
@@ -92,6 +96,20 @@ static rm_status judge_start(reception *work, rm_session *session, int error)
     return rm_session_postpone(session, 1000);
 }
 
+/* A service manager may signal every process of a service, and in any order. */
+static bool failed_of_a_stop(const child_result *result)
+{
+    int status = result->wait_status;
+    int number = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+
+    if (result->cut_short)
+        return true;
+    if (status == 0 || status == W_EXITCODE(EX_DATAERR, 0) || status == W_EXITCODE(EX_TEMPFAIL, 0))
+        return false;
+    signals_sleep(signals_is_stop_signal(number) ? SIGNAL_LAG_MS : SHORT_SIGNAL_LAG_MS);
+    return signals_stopping();
+}
+
 static rm_status judge(reception *work, rm_session *session, child_result *result)
 {
     const char *name = work->call->arguments[1];
@@ -111,6 +129,10 @@ static rm_status judge(reception *work, rm_session *session, child_result *resul
         return rm_fail(RM_FAILED, "%s timed out after %s%s%s", name, limit, colon, words);
     if (result->said_too_much)
         return rm_fail(RM_REJECT, "%s wrote more than a message can hold", name);
+    if (failed_of_a_stop(result))
+        return work->once
+                   ? rm_fail(RM_FAILED, "%s was interrupted by a stop of rmctl%s%s", name, colon, words)
+                   : rm_session_postpone(session, 0);
     if (WIFSIGNALED(result->wait_status))
         return rm_fail(RM_FAILED, "%s was ended by signal %d%s%s", name, WTERMSIG(result->wait_status), colon,
                        words);
@@ -157,6 +179,9 @@ static rm_status on_message(rm_session *session, rm_message *message, void *cont
     const char *reply_to = NULL;
     const char *id = NULL;
     char reason[1024];
+
+    if (signals_stopping())
+        return rm_session_postpone(session, 0);
     rm_status status = work->reply ? rm_message_get_reply_to(message, &reply_to) : RM_OK;
 
     if (status == RM_OK && reply_to != NULL)
@@ -187,6 +212,7 @@ static rm_status read_options(cli_call *call, reception *work, rm_handler_option
         return cli_usage(call, "--envelope takes xml, not '%s'", envelope);
     RMI_TRY(cli_integer(call, "concurrency", 1, MAX_CONCURRENCY, &concurrency));
     RMI_TRY(cli_duration(call, "timeout", &work->timeout_ms));
+    RMI_TRY(cli_duration(call, "stop-timeout", &work->stop_timeout_ms));
     RMI_TRY(cli_duration(call, "backoff", &options->backoff_first_ms));
     if (options->backoff_max_ms < options->backoff_first_ms)
         options->backoff_max_ms = options->backoff_first_ms;
@@ -213,27 +239,39 @@ static void on_trouble(rm_status status, const char *text, void *context)
     cli_warn("%s", text);
 }
 
+static void stop(const reception *work, rm_handler *handler)
+{
+    int64_t began_ms = clock_now_ms();
+
+    for (bool said = false; rm_handler_stop(handler, SIGNALS_TICK_MS) == RM_TIMEOUT; said = true) {
+        if (!said)
+            cli_warn("waiting for the running commands to finish");
+        if (signals_hurrying() || clock_now_ms() - began_ms >= work->stop_timeout_ms)
+            child_end_all();
+    }
+    rm_handler_free(handler);
+    child_finish();
+}
+
 static rm_status serve(reception *work, const rm_handler_options *options)
 {
     cli_call *call = work->call;
     rm_handler *handler;
 
+    /* At once: the first process of a container never gets a signal that it has no handler for. */
+    signals_catch_as_service();
+    RMI_TRY(child_prepare());
     RMI_TRY(cli_connect(call));
     if (work->then != NULL)
         RMI_TRY(rm_queue_list(call->connection, work->then, accept_queue, NULL));
     if (work->envelope)
         envelope_prepare();
-    /* If it came ignored, children would vanish with their exit status. */
-    (void)signal(SIGCHLD, SIG_DFL);
-    signals_catch();
     RMI_TRY(rm_connection_set_exception_listener(call->connection, on_trouble, NULL));
     RMI_TRY(rm_connection_start(call->connection));
     RMI_TRY(rm_handler_start(call->connection, call->arguments[0], on_message, work, options, &handler));
     while (!signals_stopping() && atomic_load(&work->start_error) == 0)
         signals_sleep(SIGNALS_TICK_MS);
-    if (rm_handler_stop(handler, SIGNALS_TICK_MS) == RM_TIMEOUT)
-        cli_warn("waiting for the running commands to finish");
-    rm_handler_free(handler);
+    stop(work, handler);
 
     int error = atomic_load(&work->start_error);
     if (error != 0)
@@ -244,7 +282,7 @@ static rm_status serve(reception *work, const rm_handler_options *options)
 
 static rm_status run_consume(cli_call *call)
 {
-    reception work = {.call = call, .timeout_ms = DEFAULT_TIMEOUT_MS};
+    reception work = {.call = call, .timeout_ms = DEFAULT_TIMEOUT_MS, .stop_timeout_ms = INT64_MAX};
     rm_handler_options options = RM_HANDLER_OPTIONS_INIT;
 
     RMI_TRY(read_options(call, &work, &options));
@@ -258,6 +296,8 @@ static const cli_option consume_options[] = {
     {"concurrency", "N", "commands that run at once (default: 1)"},
     {"selector", "SELECTOR", "only the messages that match"},
     {"timeout", "DURATION", "end a command after this long; 0 is never (default: 10m)"},
+    {"stop-timeout", "DURATION",
+     "when stopping, end the commands after this long (default: let them finish)"},
     {"backoff", "DURATION", "before the first retry, then doubling (default: 1s)"},
     {"once", NULL, "never run a message twice: what fails or is interrupted goes to the dead queue"},
     {"reply", NULL, "send the output to the message's JMSReplyTo"},

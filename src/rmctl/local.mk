@@ -12,6 +12,8 @@ rmctl_SOURCES = \
 	%D%/envelope.c \
 	%D%/environment.c \
 	%D%/export.c \
+	%D%/guard.c \
+	%D%/guard.h \
 	%D%/headers.c \
 	%D%/headers.h \
 	%D%/health.c \

@@ -12,6 +12,11 @@
 
 #define BATCH_MESSAGES 1000
 #define BATCH_BYTES ((size_t)1024 * 1024)
+/* A reader gets what it reads in about this time, so that little is held from other consumers, and little
+ * comes again if this process is killed. */
+#define READER_BATCH_MS 100
+#define READER_FIRST_BATCH 16
+#define READER_BATCH_GROWTH 8
 
 typedef struct layout {
     bool json, newline, escape;
@@ -23,6 +28,8 @@ typedef struct receiving {
     rm_receiver *receiver;
     int64_t wanted, wait_ms;
     int64_t received;
+    bool has_reader;
+    size_t batch_limit;
 
     /* The unacknowledged messages as they will be printed, and where each ends. */
     FILE *batch;
@@ -70,7 +77,7 @@ static rm_status wait_for_message(const receiving *work, rm_message **out)
 /* Waits only for the first message, so that none is held while the queue is empty. */
 static rm_status fill_batch(receiving *work)
 {
-    while (work->held < BATCH_MESSAGES && work->received + (int64_t)work->held < work->wanted &&
+    while (work->held < work->batch_limit && work->received + (int64_t)work->held < work->wanted &&
            (work->printed == 0 || work->ends[work->printed - 1] < BATCH_BYTES)) {
         rm_message *message = NULL;
         rm_status status = work->held == 0 ? wait_for_message(work, &message)
@@ -90,21 +97,28 @@ static rm_status fill_batch(receiving *work)
     return RM_OK;
 }
 
+static void follow_readers_pace(receiving *work, int64_t took_ms)
+{
+    size_t in_time = work->printed * READER_BATCH_MS / (size_t)MAX(took_ms, 1);
+    size_t most = MIN(work->batch_limit * READER_BATCH_GROWTH, BATCH_MESSAGES);
+
+    work->batch_limit = MAX(MIN(in_time, most), 1);
+}
+
 /* Acknowledges the messages that arrived whole, and hands the others back uncounted. */
 static rm_status write_batch(receiving *work)
 {
     char reason[512] = "";
-    size_t arrived_bytes = 0;
+    int64_t began_ms = clock_now_ms();
     size_t arrived = 0;
     rm_status status = fflush(work->batch) == 0 ? RM_OK : rmi_no_memory();
 
-    if (status == RM_OK && work->printed > 0)
-        status = sink_write(work->data, work->ends[work->printed - 1], &arrived_bytes);
+    if (status == RM_OK)
+        status = sink_write(&(sink_batch){work->data, work->ends, work->printed}, &arrived);
     if (status != RM_OK)
         (void)snprintf(reason, sizeof reason, "%s", rm_last_error());
-    while (arrived < work->printed && work->ends[arrived] <= arrived_bytes &&
-           (status == RM_OK || arrived_bytes > 0))
-        arrived++;
+    if (work->has_reader)
+        follow_readers_pace(work, clock_now_ms() - began_ms);
 
     rm_status decided =
         arrived < work->held ? rm_session_hand_back(work->session, work->held - arrived) : RM_OK;
@@ -159,10 +173,11 @@ static rm_status read_options(cli_call *call, receiving *work)
 
 static rm_status run_receive(cli_call *call)
 {
-    receiving work = {0};
+    receiving work = {.has_reader = sink_has_reader()};
     rm_receiver_options options = RM_RECEIVER_OPTIONS_INIT;
 
     RMI_TRY(read_options(call, &work));
+    work.batch_limit = work.has_reader ? READER_FIRST_BATCH : BATCH_MESSAGES;
     options.read_ahead = RM_OFF;
     RMI_TRY(cli_connect(call));
     RMI_TRY(rm_session_open(call->connection, RM_TRANSACTED, &work.session));
@@ -221,7 +236,7 @@ static const cli_option browse_options[] = {
 };
 
 const cli_command receive_commands[] = {
-    {"receive", "QUEUE", 1, 1, "print messages, and acknowledge those that were written out",
+    {"receive", "QUEUE", 1, 1, "print messages, and acknowledge those that were read or stored",
      "rmctl receive orders --wait 30\n"
      "rmctl receive orders --all --json --selector 'total > 1000' >large.jsonl\n"
      "rmctl receive scans --raw >invoice.pdf\n",

@@ -7,32 +7,65 @@
 
 #include "common/clock.h"
 
+/* Every verb catches the first three. */
+static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+#define STOP_SIGNAL_COUNT (sizeof stop_signals / sizeof stop_signals[0])
+
 static atomic_bool stopping;
+static atomic_int interrupts, fatal_interrupt;
 
 static void note_signal(int number)
 {
-    (void)number;
     atomic_store(&stopping, true);
+    if (number == SIGINT && ++interrupts + 1 == fatal_interrupt)
+        (void)signal(SIGINT, SIG_DFL);
+}
+
+static void catch_first(size_t count)
+{
+    sigset_t caught;
+
+    (void)sigemptyset(&caught);
+    for (size_t i = 0; i < count; i++) {
+        /* No SA_RESTART, so that a write to a stalled pipe returns. */
+        struct sigaction action = {.sa_handler = note_signal}, before;
+
+        if (sigaction(stop_signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            (void)sigaction(stop_signals[i], &action, NULL);
+        (void)sigaddset(&caught, stop_signals[i]);
+    }
+    /* A parent may have left them blocked. */
+    (void)pthread_sigmask(SIG_UNBLOCK, &caught, NULL);
 }
 
 void signals_catch(void)
 {
-    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    fatal_interrupt = 2;
+    catch_first(3);
+}
 
-    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
-        /* No SA_RESTART, so that a write to a stalled pipe returns. */
-        struct sigaction action = {.sa_handler = note_signal,
-                                   .sa_flags = numbers[i] == SIGINT ? (int)SA_RESETHAND : 0};
-        struct sigaction before;
+void signals_catch_as_service(void)
+{
+    fatal_interrupt = 3;
+    catch_first(STOP_SIGNAL_COUNT);
+}
 
-        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            (void)sigaction(numbers[i], &action, NULL);
-    }
+bool signals_is_stop_signal(int number)
+{
+    for (size_t i = 0; i < STOP_SIGNAL_COUNT; i++)
+        if (stop_signals[i] == number)
+            return true;
+    return false;
 }
 
 bool signals_stopping(void)
 {
     return atomic_load(&stopping);
+}
+
+bool signals_hurrying(void)
+{
+    return atomic_load(&interrupts) > 1;
 }
 
 rm_status signals_check(void)

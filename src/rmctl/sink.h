@@ -1,11 +1,21 @@
-/* Standard output, for a caller that must know how much arrived. */
+/* Standard output, for a caller that must know which of its messages arrived. */
 #ifndef RMCTL_SINK_H
 #define RMCTL_SINK_H
 
 #include "cli.h"
 
-/* Writes the data, and waits until a file has it on disk or a pipe's reader has taken it. After a failure
- * too, @p out_arrived says how much of it did. */
-rm_status sink_write(const char *data, size_t size, size_t *out_arrived);
+/* Messages as they are printed, one after the other. */
+typedef struct sink_batch {
+    const char *data;
+    const size_t *ends; /* where each message ends */
+    size_t count;
+} sink_batch;
+
+/* Whether another program reads the output, at a pace of its own. */
+bool sink_has_reader(void);
+
+/* Writes the messages, and waits until a file has them on disk or a reader has read them. Only a signal ends
+ * that wait early. After a failure too, @p out_arrived says how many arrived whole. */
+rm_status sink_write(const sink_batch *batch, size_t *out_arrived);
 
 #endif

@@ -4,9 +4,11 @@ tests_rmctl_run_SOURCES = \
 	%D%/export.c \
 	%D%/messages.c \
 	%D%/queues.c \
+	%D%/readers.c \
 	%D%/receptions.c \
 	%D%/self_test.c \
 	%D%/sending.c \
+	%D%/service.c \
 	%D%/tools.c \
 	%D%/tools.h \
 	%D%/usage.c

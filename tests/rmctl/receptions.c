@@ -15,20 +15,6 @@ static json_t *await_dead_letter(const char *queue)
     return dead;
 }
 
-static bool is_gone(long pid)
-{
-    char path[64];
-    char state = 'Z';
-
-    (void)snprintf(path, sizeof path, "/proc/%ld/stat", pid);
-    FILE *file = fopen(path, "re");
-    if (file == NULL)
-        return true;
-    bool read = fscanf(file, "%*d %*s %c", &state) == 1;
-    (void)fclose(file);
-    return !read || state == 'Z';
-}
-
 RMCTL_TEST(a_command_gets_the_body_and_the_headers_and_no_database_socket)
 {
     const char *queue = fx_queue();

@@ -164,17 +164,6 @@ RMCTL_TEST(lines_are_not_held_while_the_pipe_is_idle)
     RM_EXPECT_TEXT(RUN("receive", queue, "--all"), "one\ntwo\n");
 }
 
-static void expect_undelivered(const char *queue, int first, int last)
-{
-    json_t *messages = parse_lines(RUN("receive", queue, "--all", "--json"));
-
-    RM_EXPECT_INT(json_array_size(messages), last - first + 1);
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        RM_EXPECT_TEXT(text_field(messages, i, "text"), fx_format("%d", first + (int)i));
-        RM_EXPECT(!json_is_true(field(messages, i, "redelivered")));
-    }
-}
-
 RMCTL_TEST(a_full_disk_or_a_closed_output_loses_nothing)
 {
     const char *queue = fx_queue();
@@ -264,11 +253,11 @@ RMCTL_TEST(a_killed_receiver_loses_nothing)
         fx_send(sender, fx_format("%0*d", BYTES, i));
     RM_EXPECT_OK(rm_session_commit(session));
 
-    /* Its output is a pipe that is open and never read, so it dies holding messages, in a write. */
+    /* Its output is a pipe that is open and never read, so it dies holding messages. */
     EXPECT_EXIT(SHELL("mkfifo stalled", ""), 0, "");
     fx_process *doomed = fx_start(
         FX_ARGV("bash", "-c", "exec \"$0\" receive \"$1\" --all 1<>stalled", fx_build_path("rmctl"), queue));
-    RM_WAIT_UNTIL(number_field(parse_lines(RUN("queue", "show", queue, "--json")), 0, "claimed") == COUNT);
+    RM_WAIT_UNTIL(number_field(parse_lines(RUN("queue", "show", queue, "--json")), 0, "claimed") > 0);
     fx_kill(doomed);
 
     RM_WAIT_UNTIL(fx_rmctl(NULL, "receive", queue, "--wait", "1", "--selector", "JMSType = 'none'").status ==

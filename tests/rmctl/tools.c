@@ -115,3 +115,28 @@ void stop_consumer(fx_process *consumer)
     fx_signal(consumer, SIGTERM);
     RM_EXPECT_INT(fx_wait(consumer), 0);
 }
+
+bool is_gone(long pid)
+{
+    char path[64];
+    char state = 'Z';
+
+    (void)snprintf(path, sizeof path, "/proc/%ld/stat", pid);
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return true;
+    bool read = fscanf(file, "%*d %*s %c", &state) == 1;
+    (void)fclose(file);
+    return !read || state == 'Z';
+}
+
+void expect_undelivered(const char *queue, int first, int last)
+{
+    json_t *messages = parse_lines(RUN("receive", queue, "--all", "--json"));
+
+    RM_EXPECT_INT(json_array_size(messages), last - first + 1);
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        RM_EXPECT_TEXT(text_field(messages, i, "text"), fx_format("%d", first + (int)i));
+        RM_EXPECT(!json_is_true(field(messages, i, "redelivered")));
+    }
+}

@@ -57,5 +57,9 @@ const char *send_for_id(const char *queue, const char *text);
 void kill_messages(const char *queue);
 /* SIGTERM, and expects a clean exit. */
 void stop_consumer(fx_process *consumer);
+/* A zombie counts as gone. */
+bool is_gone(long pid);
+/* Receives all, and expects the numbers "first" to "last", none of them delivered before. */
+void expect_undelivered(const char *queue, int first, int last);
 
 #endif
