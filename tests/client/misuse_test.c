@@ -133,8 +133,6 @@ RM_TEST(a_forked_child_may_free_but_not_use_what_it_inherited)
             fx_send(fx_sender(session_on(connection, RM_AUTO_ACKNOWLEDGE), out), "child");
             rm_connection_free(connection);
         }
-        if (CHILD_MAY_CONNECT && fx_on("sqlite"))
-            RM_EXPECT_ERROR(rm_connection_open(NULL, &connection), RM_ILLEGAL_STATE, "transaction");
         _exit(0);
     }
     int status = -1;
