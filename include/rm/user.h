@@ -28,20 +28,26 @@ typedef struct rm_user {
     const char *const *send, *const *receive;
     bool monitor;
     bool admin; /**< may do everything */
+    /** During a rotation, the older token, which is valid too; else NULL. */
+    const char *old_token_hash;
 } rm_user;
 
-#define RM_USER_INIT                                          \
-    {                                                         \
-        sizeof(rm_user), NULL, NULL, NULL, NULL, false, false \
+#define RM_USER_INIT                                                \
+    {                                                               \
+        sizeof(rm_user), NULL, NULL, NULL, NULL, false, false, NULL \
     }
 
 /** RM_EXISTS if the name is taken. */
 RM_API rm_status rm_user_add(rm_connection *connection, const rm_user *user);
-/** Replaces the permissions, and the token unless its hash is NULL. */
+/** Replaces the permissions, and the tokens unless `token_hash` is NULL. */
 RM_API rm_status rm_user_alter(rm_connection *connection, const rm_user *user);
-/** Replaces the token alone. */
+/** Makes this the user's only token. */
 RM_API rm_status rm_user_set_token(rm_connection *connection, const char *name, const char *token_hash);
-/** Its token stops working. */
+/** Begins a rotation: the present token stays valid beside this one. RM_ILLEGAL_STATE if two are valid. */
+RM_API rm_status rm_user_add_token(rm_connection *connection, const char *name, const char *token_hash);
+/** Ends a rotation by revoking one of the two. RM_ILLEGAL_STATE unless the user has this one and another. */
+RM_API rm_status rm_user_revoke_token(rm_connection *connection, const char *name, const char *token_hash);
+/** Its tokens stop working. */
 RM_API rm_status rm_user_remove(rm_connection *connection, const char *name);
 
 /** Borrows @p user, and may call the library. Any status but RM_OK ends the listing and is returned. */

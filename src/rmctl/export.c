@@ -1,6 +1,8 @@
 /* The verbs export and import. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -31,6 +33,17 @@ static rm_status cannot_write(const char *path)
     return rm_fail(RM_FAILED, "cannot write %s: %s", path, strerror(errno));
 }
 
+/* A rename is on disk only when its folder is. Cuts up @p path. */
+static bool sync_folder_of(char *path)
+{
+    int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool synced = folder < 0 || fsync(folder) == 0 || errno == EINVAL;
+
+    if (folder >= 0)
+        (void)close(folder);
+    return synced;
+}
+
 /* Under another name until it is whole and on disk, so that a failure spoils no earlier export. */
 static rm_status export_to_file(cli_call *call, const char *path, const rm_export_options *options)
 {
@@ -53,6 +66,8 @@ static rm_status export_to_file(cli_call *call, const char *path, const rm_expor
         (void)fclose(file);
     if (status != RM_OK && descriptor >= 0)
         (void)unlink(draft);
+    if (status == RM_OK && !sync_folder_of(draft))
+        status = cannot_write(path);
     free(draft);
     return status == RM_OK ? say_totals(call, "exported", &totals) : status;
 }
@@ -95,7 +110,10 @@ static rm_status run_export(cli_call *call)
         return export_to_file(call, path, &options);
     if (output_is_terminal())
         return export_to_terminal(call, &options);
-    return rm_admin_export(call->connection, stdout, &options, NULL);
+    if (options.secrets)
+        RMI_TRY(output_make_private());
+    RMI_TRY(rm_admin_export(call->connection, stdout, &options, NULL));
+    return output_sync();
 }
 
 static rm_status run_import(cli_call *call)

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <wchar.h>
 
@@ -103,6 +104,28 @@ rm_status output_flush(void)
     if (fflush(stdout) != 0 || ferror(stdout))
         return rm_fail(RM_FAILED, "cannot write to standard output: %s", strerror(errno));
     return RM_OK;
+}
+
+rm_status output_sync(void)
+{
+    RMI_TRY(output_flush());
+    if (fsync(STDOUT_FILENO) != 0 && errno != EINVAL && errno != EROFS)
+        return rm_fail(RM_FAILED, "cannot write to standard output: %s", strerror(errno));
+    return RM_OK;
+}
+
+rm_status output_make_private(void)
+{
+    struct stat file;
+
+    if (fstat(STDOUT_FILENO, &file) != 0 || !S_ISREG(file.st_mode) || (file.st_mode & S_IRWXO) == 0 ||
+        fchmod(STDOUT_FILENO, file.st_mode & (S_IRWXU | S_IRWXG)) == 0)
+        return RM_OK;
+    return rm_fail(
+        RM_DENIED,
+        "standard output is a file that every user may open, and that cannot be changed (%s); a secret "
+        "needs a private one",
+        strerror(errno));
 }
 
 void output_format_duration(int64_t duration_ms, char *out, size_t capacity)

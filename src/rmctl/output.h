@@ -16,6 +16,10 @@ int output_escaped(FILE *to, const char *text, size_t size, output_layout layout
 bool output_is_terminal(void);
 /* Fails if anything printed so far did not arrive. */
 rm_status output_flush(void);
+/* As output_flush(), and waits until a file has it on disk. */
+rm_status output_sync(void);
+/* Before a secret is printed: if standard output is a file, takes away the access of other users. */
+rm_status output_make_private(void);
 
 /* Such as "1h30m". */
 void output_format_duration(int64_t duration_ms, char *out, size_t capacity);

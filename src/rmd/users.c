@@ -19,6 +19,7 @@
 #define STALE_AFTER_MS 15000
 #define MAX_BASIC_CHARS 512
 
+/* One for each valid token. */
 struct account {
     char *token_hash, *name;
     char **send, **receive;
@@ -84,16 +85,15 @@ static void free_roster(struct roster *roster)
     *roster = (struct roster){0};
 }
 
-static rm_status add_account(const rm_user *user, void *context)
+static rm_status add_account(struct roster *roster, const rm_user *user, const char *token_hash)
 {
-    struct roster *roster = context;
     struct account *account = reallocarray(roster->accounts, roster->count + 1, sizeof *account);
 
     if (account == NULL)
         return rmi_no_memory();
     roster->accounts = account;
     account += roster->count++;
-    *account = (struct account){.token_hash = strdup(user->token_hash),
+    *account = (struct account){.token_hash = strdup(token_hash),
                                 .name = strdup(user->name),
                                 .send = copy_patterns(user->send),
                                 .receive = copy_patterns(user->receive),
@@ -105,6 +105,14 @@ static rm_status add_account(const rm_user *user, void *context)
     return RM_OK;
 }
 
+static rm_status add_user(const rm_user *user, void *roster)
+{
+    rm_status status = add_account(roster, user, user->token_hash);
+
+    return status == RM_OK && user->old_token_hash != NULL ? add_account(roster, user, user->old_token_hash)
+                                                           : status;
+}
+
 static int compare_accounts(const void *left, const void *right)
 {
     return strcmp(((const struct account *)left)->token_hash, ((const struct account *)right)->token_hash);
@@ -113,7 +121,7 @@ static int compare_accounts(const void *left, const void *right)
 static rm_status read_users(void)
 {
     struct roster roster = {0};
-    rm_status status = rm_user_list(users.connection, NULL, add_account, &roster);
+    rm_status status = rm_user_list(users.connection, NULL, add_user, &roster);
 
     if (status == RM_OK && roster.count > 0)
         qsort(roster.accounts, roster.count, sizeof *roster.accounts, compare_accounts);

@@ -1,4 +1,5 @@
-/* Users, as records of lines: "token HASH", "send QUEUE", "receive QUEUE", "monitor" and "admin". */
+/* Users, as records of lines: "token HASH", "old-token HASH", "send QUEUE", "receive QUEUE", "monitor" and
+ * "admin". */
 #include <rm/connection.h>
 #include <rm/record.h>
 #include <rm/session.h>
@@ -52,6 +53,10 @@ static rm_status write_user(rmi_buffer *text, const rm_user *user)
     RMI_TRY(check_hash(user->token_hash));
     rmi_buffer_printf(text, "token %s\n%s%s", user->token_hash, user->monitor ? "monitor\n" : "",
                       user->admin ? "admin\n" : "");
+    if (user->old_token_hash != NULL) {
+        RMI_TRY(check_hash(user->old_token_hash));
+        rmi_buffer_printf(text, "old-token %s\n", user->old_token_hash);
+    }
     RMI_TRY(write_patterns(text, "send", user->send));
     RMI_TRY(write_patterns(text, "receive", user->receive));
     return rmi_buffer_check(text);
@@ -91,6 +96,8 @@ static void read_lines(char *text, rm_user *user, const char **send, const char 
             user->admin |= strcmp(word, "admin") == 0;
         } else if (strcmp(word, "token") == 0) {
             user->token_hash = value;
+        } else if (strcmp(word, "old-token") == 0) {
+            user->old_token_hash = value;
         } else if (strcmp(word, "send") == 0) {
             *send++ = value;
         } else if (strcmp(word, "receive") == 0) {
@@ -161,45 +168,102 @@ rm_status rm_user_add(rm_connection *connection, const rm_user *user)
     return status;
 }
 
+/* Changes @p user in place. */
+typedef rm_status (*user_editor)(rm_user *user, const void *argument);
+
 struct edit {
     struct listing listing;
     rm_connection *connection;
-    const rm_user *permissions; /* NULL keeps them */
-    const char *hash;           /* NULL keeps it */
+    user_editor change;
+    const void *argument;
 };
 
 static rm_status store_edited(const rm_user *old, void *context)
 {
     const struct edit *edit = context;
-    rm_user user = edit->permissions != NULL ? *edit->permissions : *old;
+    rm_user user = *old;
 
-    user.token_hash = edit->hash != NULL ? edit->hash : old->token_hash;
+    RMI_TRY(edit->change(&user, edit->argument));
     return store(edit->connection, old->name, edit->listing.version, &user);
 }
 
-static rm_status edit_user(rm_connection *connection, const char *name, const rm_user *permissions,
-                           const char *hash)
+static rm_status edit_user(rm_connection *connection, const char *name, user_editor change,
+                           const void *argument)
 {
-    struct edit edit = {{store_edited, &edit, 0}, connection, permissions, hash};
+    struct edit edit = {{store_edited, &edit, 0}, connection, change, argument};
 
+    RMI_REQUIRE(connection);
     return get(connection, name, &edit.listing);
+}
+
+static rm_status replace(rm_user *user, const void *replacement)
+{
+    rm_user old = *user;
+
+    *user = *(const rm_user *)replacement;
+    if (user->token_hash == NULL) {
+        user->token_hash = old.token_hash;
+        user->old_token_hash = old.old_token_hash;
+    }
+    return RM_OK;
 }
 
 rm_status rm_user_alter(rm_connection *connection, const rm_user *user)
 {
     rm_user given = RM_USER_INIT;
 
-    RMI_REQUIRE(connection);
     RMI_REQUIRE(user);
     RMI_TRY(rmi_options_read(&given, user));
-    return edit_user(connection, given.name, &given, given.token_hash);
+    return edit_user(connection, given.name, replace, &given);
+}
+
+static rm_status set_token(rm_user *user, const void *hash)
+{
+    user->token_hash = hash;
+    user->old_token_hash = NULL;
+    return RM_OK;
 }
 
 rm_status rm_user_set_token(rm_connection *connection, const char *name, const char *token_hash)
 {
-    RMI_REQUIRE(connection);
     RMI_REQUIRE(token_hash);
-    return edit_user(connection, name, NULL, token_hash);
+    return edit_user(connection, name, set_token, token_hash);
+}
+
+/* Either of two tokens may be the one in use, so neither is dropped to make room. */
+static rm_status add_token(rm_user *user, const void *hash)
+{
+    if (user->old_token_hash != NULL)
+        return rmi_fail(RM_ILLEGAL_STATE,
+                        "user '%s' has two tokens already; end that rotation with `rmctl user revoke`",
+                        user->name);
+    user->old_token_hash = user->token_hash;
+    user->token_hash = hash;
+    return RM_OK;
+}
+
+rm_status rm_user_add_token(rm_connection *connection, const char *name, const char *token_hash)
+{
+    RMI_REQUIRE(token_hash);
+    return edit_user(connection, name, add_token, token_hash);
+}
+
+static rm_status revoke_token(rm_user *user, const void *hash)
+{
+    if (user->old_token_hash != NULL && strcmp(user->old_token_hash, hash) == 0)
+        return set_token(user, user->token_hash);
+    if (strcmp(user->token_hash, hash) != 0)
+        return rmi_fail(RM_ILLEGAL_STATE, "user '%s' has no such token", user->name);
+    if (user->old_token_hash == NULL)
+        return rmi_fail(RM_ILLEGAL_STATE, "user '%s' has only one token; replace it, or remove the user",
+                        user->name);
+    return set_token(user, user->old_token_hash);
+}
+
+rm_status rm_user_revoke_token(rm_connection *connection, const char *name, const char *token_hash)
+{
+    RMI_REQUIRE(token_hash);
+    return edit_user(connection, name, revoke_token, token_hash);
 }
 
 static rm_status remove_user(const rm_user *user, void *connection)

@@ -9,6 +9,7 @@ tests_rmctl_run_SOURCES = \
 	%D%/self_test.c \
 	%D%/sending.c \
 	%D%/service.c \
+	%D%/tokens.c \
 	%D%/tools.c \
 	%D%/tools.h \
 	%D%/usage.c
