@@ -180,7 +180,8 @@ static rm_status retire(site_link *link)
         rm_queue_delete(transfer_self.connection, name, false) != RM_OK)
         return RM_OK;
     rmd_log(RM_LOG_INFO, "deleted queue '%s': the temporary queue that it led to is gone", name);
-    peer_end_sequence(link->peer, link->endpoint, link->progress.sequence, true, &reply);
+    peer_end_sequence(link->peer, link->endpoint, link->progress.sequence,
+                      link->progress.batches - link->progress.base, true, &reply);
     answer_free(&reply);
     forwarder_stop(link->owner);
     for (size_t i = 0; reply.verdict == PEER_ANSWERED && i < sizeof kinds / sizeof *kinds; i++)
@@ -241,7 +242,7 @@ static rm_status ask(site_link *link, answer *reply)
 }
 
 /* Some products acknowledge only when the sequence is closed. What that leaves out was never taken. */
-static rm_status close_sequence(site_link *link, answer *reply)
+static rm_status close_sequence(site_link *link, int64_t last_number, answer *reply)
 {
     char sequence[RMI_SEQUENCE_SIZE];
     int64_t before = link->progress.batches;
@@ -249,7 +250,7 @@ static rm_status close_sequence(site_link *link, answer *reply)
 
     memcpy(sequence, link->progress.sequence, sizeof sequence);
     answer_free(reply);
-    peer_end_sequence(link->peer, link->endpoint, sequence, false, reply);
+    peer_end_sequence(link->peer, link->endpoint, sequence, last_number, false, reply);
     if (reply->verdict != PEER_ANSWERED)
         return handle_trouble(link, reply);
     RMI_TRY(reconcile(link, reply, &acknowledged));
@@ -260,27 +261,27 @@ static rm_status close_sequence(site_link *link, answer *reply)
                          link->site_name);
     RMI_TRY(leave_sequence(link));
     answer_free(reply);
-    peer_end_sequence(link->peer, link->endpoint, sequence, true, reply);
+    peer_end_sequence(link->peer, link->endpoint, sequence, last_number, true, reply);
     return link->progress.batches > before ? RM_OK
                                            : hold(link, "the site does not acknowledge what it is sent");
 }
 
 static rm_status send_batch(site_link *link, batch *next, answer *reply)
 {
-    int64_t before = link->progress.batches;
+    int64_t before = link->progress.batches, number = next->number - link->progress.base;
     bool was_refused = link->refusals > 0, acknowledged;
 
     peer_send(link->peer, link->endpoint, &link->progress, next, reply);
     next->maybe_sent |= strcmp(reply->fault, "UnknownSequence") != 0;
     if (link->progress.foreign && strcmp(reply->fault, "SequenceClosed") == 0)
-        return close_sequence(link, reply);
+        return close_sequence(link, number, reply);
     if (reply->verdict != PEER_ANSWERED)
         return handle_trouble(link, reply);
     RMI_TRY(reconcile(link, reply, &acknowledged));
     link->in_step &= !was_refused;
     if (link->progress.batches > before || link->progress.stopped[0] != '\0')
         return RM_OK;
-    return link->progress.foreign ? close_sequence(link, reply)
+    return link->progress.foreign ? close_sequence(link, number, reply)
                                   : hold(link, "the site does not acknowledge what it is sent");
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/hex.h"
 #include "rmd/log.h"
+#include "rmd/request.h"
 #include "rmd/transfer/transfer.h"
 
 #define TEMPORARY_PREFIX "RM.TEMP."
@@ -157,9 +158,10 @@ static rm_status judge_failure(delivery *job, rm_status status)
     char index[24], why[256];
 
     snprintf(index, sizeof index, "%" PRId64, job->count);
-    snprintf(why, sizeof why, "%s", rm_last_error());
     if (status != RM_TOO_LARGE && status != RM_INVALID && status != RM_WRONG_TYPE && status != RM_BAD_NUMBER)
         return status;
+    (void)rmd_hide_store(status);
+    snprintf(why, sizeof why, "%s", rm_last_error());
     if (job->rejected == NULL)
         return rmi_fail(RM_INVALID, "message %s: %s", index, why);
     return json_object_set_new(job->rejected, index, rmi_loose_string(why)) == 0 ? RM_OK : rmi_no_memory();

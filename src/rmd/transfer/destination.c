@@ -29,6 +29,7 @@ typedef struct exchange {
     char sequence[RMI_SEQUENCE_SIZE], record[RMI_NAME_SIZE];
     rmi_json_record state;
     const char *subcode; /* of the fault, where the status does not tell it */
+    bool forbidden;      /* to the user, where RM_DENIED would otherwise be the database's */
     writer reply;
 } exchange;
 
@@ -254,6 +255,7 @@ static bool may_send(exchange *call, const char *queue)
 {
     if (rmd_request_may(call->http, RM_ACTION_SEND, queue))
         return true;
+    call->forbidden = true;
     rm_fail(RM_DENIED, "the user '%s' may not send to queue '%.128s'", call->user, queue);
     return false;
 }
@@ -414,9 +416,13 @@ static int write_fault(exchange *call, rm_status status)
     bool of_sequence = subcode != NULL && *subcode == 'r';
 
     /* Refusals and probes repeat, and their sender reports them. */
-    if (subcode == NULL)
+    if (subcode == NULL || (status == RM_DENIED && !call->forbidden))
         rmd_log(RM_LOG_WARNING, "transfer from user '%s' at %s: %s", call->user,
                 rmd_request_address(call->http), reason);
+    if (!call->forbidden) {
+        (void)rmd_hide_store(rm_fail(status, "%s", reason));
+        snprintf(reason, sizeof reason, "%s", rm_last_error());
+    }
     begin_reply(call, of_sequence ? NS_WSRM "/fault" : NS_WSA "/soap/fault");
     soap_write_fault(&call->reply, call->request.soap11, code, subcode, reason,
                      of_sequence && *call->sequence != '\0' ? call->sequence : NULL);

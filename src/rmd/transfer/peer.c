@@ -295,7 +295,8 @@ void peer_send(peer *self, int endpoint, const rmi_progress *progress, const bat
     post(self, type, &head, next->wire, out);
 }
 
-void peer_end_sequence(peer *self, int endpoint, const char *sequence, bool terminate, answer *out)
+void peer_end_sequence(peer *self, int endpoint, const char *sequence, int64_t last_number, bool terminate,
+                       answer *out)
 {
     const char *action = terminate ? NS_WSRM "/TerminateSequence" : NS_WSRM "/CloseSequence";
     writer request = {0};
@@ -305,6 +306,11 @@ void peer_end_sequence(peer *self, int endpoint, const char *sequence, bool term
     soap_end_header(&request);
     put(&request, terminate ? SOAP_BODY "<r:TerminateSequence>" : SOAP_BODY "<r:CloseSequence>");
     put_element(&request, "r:Identifier", sequence);
+    if (last_number > 0) {
+        put(&request, "<r:LastMsgNumber>");
+        put_number(&request, last_number);
+        put(&request, "</r:LastMsgNumber>");
+    }
     put(&request, terminate ? "</r:TerminateSequence>" : "</r:CloseSequence>");
     post_plain(self, action, &request, out);
 }

@@ -33,7 +33,9 @@ void peer_create_sequence(peer *self, int endpoint, const char *restart, answer 
 /* Asks for an acknowledgement, and for the state of @p remote_queue unless that is "". */
 void peer_ask(peer *self, int endpoint, const char *sequence, const char *remote_queue, answer *out);
 void peer_send(peer *self, int endpoint, const rmi_progress *progress, const batch *next, answer *out);
-void peer_end_sequence(peer *self, int endpoint, const char *sequence, bool terminate, answer *out);
+/* @p last_number is that of the last batch sent in the sequence, or 0. */
+void peer_end_sequence(peer *self, int endpoint, const char *sequence, int64_t last_number, bool terminate,
+                       answer *out);
 void answer_free(answer *reply);
 
 #endif
