@@ -101,7 +101,8 @@ bool rmi_lent_roll_back(rmi_work *work)
     rmi_error kept;
     rmi_error_save(&kept, RM_OK);
     rmi_link_reclaim_statements(work->lease.link);
-    bool connected = end(work, false) != RM_UNAVAILABLE;
+    bool connected =
+        end(work, false) != RM_UNAVAILABLE && rmi_pool_check_service(&work->store->pool, work->lease.link);
     rmi_lent_give_back(work);
     rmi_error_restore(&kept);
     return connected;
