@@ -159,6 +159,12 @@ typedef struct rm_admin_change {
 RM_API rm_status rm_admin_change_messages(rm_connection *connection, const rm_message_filter *filter,
                                           const rm_admin_change *change, int64_t *out_count);
 
+/** Forgets one deduplication key of a queue, or with a NULL @p key all of them, so that a send with it is
+ * stored again. Deleting a message leaves its key. @p out_count says how many were forgotten, after a failure
+ * too. */
+RM_API rm_status rm_admin_forget_keys(rm_connection *connection, const char *queue, const char *key,
+                                      int64_t *out_count);
+
 /* ---- Connections. */
 
 typedef rm_status (*rm_connection_visitor)(const rm_connection_info *info, void *context);

@@ -1,7 +1,10 @@
 /* The calls of <rm/admin.h> that only check their arguments and pass them to the store. */
 #include "store/admin.h"
 
+#include <string.h>
+
 #include "base/error.h"
+#include "base/text.h"
 #include "client/connection.h"
 
 const char *rm_message_state_name(rm_message_state state)
@@ -85,4 +88,19 @@ rm_status rm_admin_change_messages(rm_connection *connection, const rm_message_f
     RMI_TRY(rmi_connection_enter(connection, &store));
     return rmi_connection_leave(connection,
                                 rmi_admin_change_messages(store, &full_filter, &full_change, out_count));
+}
+
+rm_status rm_admin_forget_keys(rm_connection *connection, const char *queue, const char *key,
+                               int64_t *out_count)
+{
+    size_t size = key != NULL ? strlen(key) : 0;
+    rmi_store *store;
+
+    RMI_REQUIRE(out_count);
+    *out_count = 0;
+    RMI_REQUIRE(queue);
+    if (key != NULL && (size == 0 || size > RM_MAX_DEDUP_KEY_BYTES || rmi_utf8_prefix(key, size) != size))
+        return rmi_fail(RM_INVALID, "a deduplication key is 1 to %d bytes of UTF-8", RM_MAX_DEDUP_KEY_BYTES);
+    RMI_TRY(rmi_connection_enter(connection, &store));
+    return rmi_connection_leave(connection, rmi_admin_forget_keys(store, queue, key, out_count));
 }

@@ -13,6 +13,7 @@ libcore_la_SOURCES += \
 	%D%/import.c \
 	src/store/admin.h \
 	src/store/admin_claims.c \
+	src/store/admin_keys.c \
 	src/store/admin_load.c \
 	src/store/admin_messages.c \
 	src/store/admin_scan.c \

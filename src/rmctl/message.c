@@ -340,6 +340,20 @@ static rm_status run_purge(cli_call *call)
     return apply(call, &filter, RM_ADMIN_DELETE);
 }
 
+static rm_status run_forget(cli_call *call)
+{
+    const char *queue = call->arguments[0], *key = call->arguments[1];
+    int64_t count;
+
+    if (key == NULL)
+        RMI_TRY(cli_confirm(
+            call, "forget every deduplication key of queue '%s', those of consumed messages too", queue));
+    RMI_TRY(rm_admin_forget_keys(call->connection, queue, key, &count));
+    RMI_TRY(cli_done(call, json_pack("{sI}", "forgotten", (json_int_t)count), "forgot %" PRId64 " key%s",
+                     count, cli_plural(count)));
+    return count == 0 && key != NULL ? RM_NO_MESSAGE : RM_OK;
+}
+
 /* clang-format off */
 #define FILTER_OPTIONS \
     {"selector", "SELECTOR", "only the messages that match"}, {"count", "N", "at most N messages"}
@@ -355,14 +369,18 @@ static const cli_option move_options[] = {
 static const cli_option delete_options[] = {FILTER_OPTIONS, STATE_OPTION, YES_OPTION, {0}};
 static const cli_option retry_options[] = {FILTER_OPTIONS, ALL_OPTION, {0}};
 static const cli_option dead_delete_options[] = {FILTER_OPTIONS, ALL_OPTION, YES_OPTION, {0}};
-static const cli_option purge_options[] = {YES_OPTION, {0}};
+static const cli_option yes_options[] = {YES_OPTION, {0}};
 
 #define WHICH "[QUEUE] [ID]", 0, 2
 #define EXAMPLE_ID "ID:0194a1c2-7e30-7c51-9d0e-3b5f8a6c4d21"
 
 const cli_command message_commands[] = {
     {"queue purge", "QUEUE", 1, 1, "delete every message of a queue", "rmctl queue purge orders --yes\n",
-     purge_options, false, CLI_OPENS_STORE, run_purge},
+     yes_options, false, CLI_OPENS_STORE, run_purge},
+    {"queue forget", "QUEUE [KEY]", 1, 2, "forget a deduplication key, or all, so that it can be sent again",
+     "rmctl queue forget payments payment-7731\n"
+     "rmctl queue forget payments --yes\n",
+     yes_options, false, CLI_OPENS_STORE, run_forget},
     {"message list", WHICH, "list messages, delayed and claimed ones too",
      "rmctl message list orders --state delayed --count 20\n", list_options, false, CLI_OPENS_STORE,
      run_message_list},

@@ -145,9 +145,13 @@ static rm_status report_one(const sending *work, const rm_message *message)
 
     RMI_TRY(rm_message_get_id(message, &id));
     RMI_TRY(rm_session_get_duplicates(work->session, &duplicates));
+    if (duplicates > 0 && call->json)
+        return cli_print_json(json_pack("{si,sb}", "sent", 0, "duplicate", true));
     if (duplicates > 0)
-        return cli_done(call, json_pack("{si,sb}", "sent", 0, "duplicate", true),
-                        "not sent again: the queue has had this key");
+        cli_warn("not sent again: the queue has had this key. To send it all the same, see 'rmctl queue "
+                 "forget --help'");
+    if (duplicates > 0 || !(call->json || output_is_terminal()))
+        return RM_OK;
     return cli_done(call, json_pack("{si,ss}", "sent", 1, "id", id), "sent %s", id);
 }
 
@@ -161,7 +165,7 @@ static rm_status send_one(sending *work, input *from)
         status = set_headers(work, message);
     if (status == RM_OK)
         status = send_now(work, message, &work->options);
-    if (status == RM_OK && (work->call->json || output_is_terminal()))
+    if (status == RM_OK)
         status = report_one(work, message);
     rm_message_free(message);
     return status;

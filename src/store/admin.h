@@ -14,6 +14,7 @@ rm_status rmi_admin_list_messages(rmi_store *store, const rm_message_filter *fil
                                   void *context);
 rm_status rmi_admin_change_messages(rmi_store *store, const rm_message_filter *filter,
                                     const rm_admin_change *change, int64_t *out_count);
+rm_status rmi_admin_forget_keys(rmi_store *store, const char *queue, const char *key, int64_t *out_count);
 
 /* ---- What the database says of itself. */
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "rmctl/tools.h"
+#include "support/shorthand.h"
 
 RMCTL_TEST(text_goes_through_and_an_empty_queue_exits_with_3)
 {
@@ -147,6 +148,32 @@ RMCTL_TEST_ONCE(endless_input_is_refused_at_the_limit)
     REFUSED(1, "over the limit of 64 MiB", "send", queue, "--file", "/dev/zero");
     REFUSED(1, "line 1: a message from /dev/zero is over the limit", "send", queue, "--lines", "--file",
             "/dev/zero");
+}
+
+RMCTL_TEST(a_purged_message_can_be_sent_again_once_its_key_is_forgotten)
+{
+    const char *queue = fx_queue(), *other = fx_queue();
+    rm_session *session = fx_session(RM_TRANSACTED);
+    rm_sender *sender = fx_sender(session, queue);
+    rm_send_options options = RM_SEND_OPTIONS_INIT;
+
+    for (int i = 0; i < 1001; i++) {
+        options.dedup_key = fx_format("key-%d", i);
+        RM_EXPECT_OK(rm_sender_send_with(sender, new_text("x"), &options));
+    }
+    RM_EXPECT_OK(rm_session_commit(session));
+    RUN("send", other, "x", "--dedup-key", "key-7");
+    RUN("queue", "purge", queue, "--yes");
+    REFUSED(0, "not sent again", "send", queue, "dropped", "--dedup-key", "key-7");
+    RM_EXPECT_TEXT(RUN("queue", "forget", queue, "key-7"), "forgot 1 key\n");
+    REFUSED(3, "", "queue", "forget", queue, "key-7");
+    RUN("send", queue, "again", "--dedup-key", "key-7");
+    REFUSED(0, "not sent again", "send", queue, "dropped", "--dedup-key", "key-8");
+    REFUSED(2, "--yes", "queue", "forget", queue);
+    RM_EXPECT_TEXT(RUN("queue", "forget", queue, "--yes"), "forgot 1001 keys\n");
+    RUN("send", queue, "too", "--dedup-key", "key-8");
+    RM_EXPECT_TEXT(RUN("receive", queue, "--all"), "again\ntoo\n");
+    REFUSED(0, "not sent again", "send", other, "x", "--dedup-key", "key-7");
 }
 
 RMCTL_TEST(lines_are_not_held_while_the_pipe_is_idle)
