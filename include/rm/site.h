@@ -17,6 +17,9 @@ RM_BEGIN_DECLS
 #define RM_MAX_SITE_NAME_BYTES 64
 #define RM_MAX_ENDPOINTS 100
 #define RM_MAX_WEIGHT 99
+/** The most sites that one transfer queue forwards to, those of its sets included. */
+#define RM_MAX_FORWARD_SITES 100
+/** The most that an rm_forward holds. */
 #define RM_MAX_DESTINATIONS 16
 
 /** How one is chosen among a site's endpoints, or among a transfer queue's sites. */
@@ -86,19 +89,23 @@ RM_API rm_status rm_site_set_list(rm_connection *connection, const char *set, rm
                                   void *context);
 
 typedef struct rm_destination {
-    char site[RM_MAX_SITE_NAME_BYTES + 1];
+    char site[RM_MAX_SITE_NAME_BYTES + 1]; /**< or a set, which stands for each of its sites */
     char queue[RM_MAX_QUEUE_NAME_BYTES + 1];
     int weight;
 } rm_destination;
 
-/** What rm_queue_options.forward_to says: `[POLICY:]SITE[=WEIGHT]/QUEUE[,SITE[=WEIGHT]/QUEUE]...` */
+/** Reads what rm_queue_options.forward_to says: `[POLICY:]SITE[=WEIGHT]/QUEUE[,SITE[=WEIGHT]/QUEUE]...`
+ *  RM_INVALID names what is wrong with it, or says that it has more than @p capacity destinations. */
+RM_API rm_status rm_destinations_parse(const char *forward_to, rm_policy *out_policy, rm_destination *out,
+                                       size_t capacity, size_t *out_count);
+
 typedef struct rm_forward {
     rm_policy policy;
     size_t destination_count;
     rm_destination destinations[RM_MAX_DESTINATIONS];
 } rm_forward;
 
-/** RM_INVALID names what is wrong with @p forward_to. */
+/** As rm_destinations_parse(), for up to RM_MAX_DESTINATIONS. */
 RM_API rm_status rm_forward_parse(const char *forward_to, rm_forward *out);
 
 typedef enum rm_link_state {

@@ -41,12 +41,18 @@ rm_status rmi_site_check_name(const char *name)
     return RM_OK;
 }
 
-static rm_status add_destination(rm_forward *forward, char *site, const char *queue)
+typedef struct parsed {
+    rm_policy policy;
+    rm_destination *destinations;
+    size_t destination_count, capacity;
+} parsed;
+
+static rm_status add_destination(parsed *forward, char *site, const char *queue)
 {
     char *weight = strchr(site, '=');
 
-    if (forward->destination_count == RM_MAX_DESTINATIONS)
-        return rmi_fail(RM_INVALID, "a queue can forward to at most %d sites", RM_MAX_DESTINATIONS);
+    if (forward->destination_count == forward->capacity)
+        return rmi_fail(RM_INVALID, "there can be at most %zu sites", forward->capacity);
     rm_destination *added = &forward->destinations[forward->destination_count];
 
     added->weight = 1;
@@ -74,7 +80,7 @@ static rm_status add_destination(rm_forward *forward, char *site, const char *qu
 }
 
 /* A queue's name may hold commas but no slash, so the next site begins at the last comma before a slash. */
-static rm_status parse(char *site, rm_forward *out)
+static rm_status parse(char *site, parsed *out)
 {
     char *slash = strchr(site, '/');
     char *colon = slash == NULL ? NULL : memchr(site, ':', (size_t)(slash - site));
@@ -103,16 +109,31 @@ static rm_status parse(char *site, rm_forward *out)
     return RM_OK;
 }
 
-rm_status rm_forward_parse(const char *forward_to, rm_forward *out)
+rm_status rm_destinations_parse(const char *forward_to, rm_policy *out_policy, rm_destination *out,
+                                size_t capacity, size_t *out_count)
 {
     char copy[RM_MAX_FORWARD_BYTES + 1];
+    parsed forward = {.destinations = out, .capacity = capacity};
 
     RMI_REQUIRE(forward_to);
+    RMI_REQUIRE(out_policy);
+    RMI_REQUIRE(out);
+    RMI_REQUIRE(out_count);
+    if ((size_t)snprintf(copy, sizeof copy, "%s", forward_to) >= sizeof copy)
+        return rmi_fail(RM_TOO_LARGE,
+                        "a queue's destinations take at most %d bytes; name a set of sites instead",
+                        RM_MAX_FORWARD_BYTES);
+    rm_status status = parse(copy, &forward);
+
+    *out_policy = forward.policy;
+    *out_count = forward.destination_count;
+    return status == RM_OK ? RM_OK : rmi_wrap(status, "forward to '%.200s'", forward_to);
+}
+
+rm_status rm_forward_parse(const char *forward_to, rm_forward *out)
+{
     RMI_REQUIRE(out);
     memset(out, 0, sizeof *out);
-    if ((size_t)snprintf(copy, sizeof copy, "%s", forward_to) >= sizeof copy)
-        return rmi_fail(RM_TOO_LARGE, "a queue's destinations take at most %d bytes", RM_MAX_FORWARD_BYTES);
-    rm_status status = parse(copy, out);
-
-    return status == RM_OK ? RM_OK : rmi_wrap(status, "forward to '%s'", forward_to);
+    return rm_destinations_parse(forward_to, &out->policy, out->destinations, RM_MAX_DESTINATIONS,
+                                 &out->destination_count);
 }

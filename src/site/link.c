@@ -20,7 +20,7 @@ typedef struct survey {
     json_t *links, *chosen, *sites, *progress, *sealed, *status, *daemons;
 } survey;
 
-static void judge(const survey *all, const char *name, rm_link *link)
+static void judge(const survey *all, const char *name, bool has_weight, rm_link *link)
 {
     const json_t *status = json_object_get(all->status, name);
     const json_t *daemon = json_object_get(all->daemons, rmi_member_text(status, "daemon"));
@@ -44,6 +44,9 @@ static void judge(const survey *all, const char *name, rm_link *link)
     } else if (json_is_true(json_object_get(site, "paused"))) {
         link->state = RM_LINK_PAUSED;
         link->reason = "an operator paused the site; continue with `rmctl site resume`";
+    } else if (!has_weight && link->remote_queue[0] != '\0') {
+        link->state = RM_LINK_HELD;
+        link->reason = "the queue's sets come to more than 100 sites, and only the first 100 get messages";
     } else if (!attended) {
         link->state = RM_LINK_UNATTENDED;
         link->reason = "no rmd is forwarding this queue; start one on this store";
@@ -57,10 +60,12 @@ static rm_status visit_queue(rm_connection *connection, const survey *all, const
                              rm_link_visitor visit, void *context)
 {
     rm_link link = {.queue = queue, .backlog = -1};
+    const json_t *plan = json_object_get(all->links, queue);
     json_t *remote_queue;
+    size_t place = 0;
 
-    json_object_foreach (json_object_get(json_object_get(all->links, queue), "sites"), link.site,
-                         remote_queue) {
+    json_object_foreach (json_object_get(plan, "sites"), link.site, remote_queue) {
+        bool has_weight = place++ < json_array_size(json_object_get(plan, "weights"));
         char name[RMI_NAME_SIZE];
 
         if (all->chosen != NULL && json_object_get(all->chosen, link.site) == NULL)
@@ -75,7 +80,7 @@ static rm_status visit_queue(rm_connection *connection, const survey *all, const
         link.remote_queue = json_string_value(remote_queue);
         link.delivered = rmi_member_number(json_object_get(all->progress, name), "messages");
         link.unconfirmed = rmi_member_number(json_object_get(all->sealed, name), "messages") - link.delivered;
-        judge(all, name, &link);
+        judge(all, name, has_weight, &link);
         RMI_TRY(visit(&link, context));
     }
     return RM_OK;

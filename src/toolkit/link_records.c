@@ -62,29 +62,66 @@ rm_status rmi_progress_save(rm_session *session, const char *link, const rmi_pro
                   progress->foreign, "stopped", rmi_loose_string(progress->stopped)));
 }
 
-/* The "sites" of a queue, which is added if need be. NULL without memory. */
-static json_t *sites_of(json_t *links, const char *queue, const char *forward_to)
+/* A queue's plan, which is added if need be. NULL without memory. */
+static json_t *plan_of(json_t *plans, const char *queue, rm_policy policy)
 {
-    if (json_object_get(links, queue) == NULL)
-        json_object_set_new(links, queue, json_pack("{ss s{}}", "forwardTo", forward_to, "sites"));
-    return json_object_get(json_object_get(links, queue), "sites");
+    if (json_object_get(plans, queue) == NULL)
+        json_object_set_new(plans, queue,
+                            json_pack("{si s[] s{}}", "policy", (int)policy, "weights", "sites"));
+    return json_object_get(plans, queue);
 }
 
-static rm_status add_named_links(const rm_queue_info *queue, void *links)
+/* A site that two sets bring is taken from the first. */
+static rm_status add_site(json_t *plan, const char *site, const rm_destination *destination)
 {
+    json_t *sites = json_object_get(plan, "sites"), *weights = json_object_get(plan, "weights");
+
+    if (json_object_get(sites, site) != NULL)
+        return RM_OK;
+    if (json_object_set_new(sites, site, json_string(destination->queue)) != 0 ||
+        (json_array_size(weights) < RM_MAX_FORWARD_SITES &&
+         json_array_append_new(weights, json_integer(destination->weight)) != 0))
+        return rmi_no_memory();
+    return RM_OK;
+}
+
+typedef struct planning {
+    rm_connection *connection;
+    json_t *plans, *sets; /* the sets are read when the first transfer queue is met */
+} planning;
+
+/* Replies go only to the site that has their user's name, never to the sites of a set of that name. */
+static bool takes_replies_to(const char *queue, const char *site)
+{
+    size_t length = strlen(queue), tail = strlen(site) + 1;
+
+    return length > tail && queue[length - tail] == '@' && strcmp(queue + length - tail + 1, site) == 0;
+}
+
+static rm_status add_named_links(const rm_queue_info *queue, void *context)
+{
+    planning *work = context;
     const char *forward_to = queue->options->forward_to;
-    rm_forward forward;
+    rm_destination destinations[RM_MAX_FORWARD_SITES];
+    rm_policy policy;
+    size_t count;
 
     if (forward_to == NULL || queue->options->alias_of != NULL ||
-        rm_forward_parse(forward_to, &forward) != RM_OK)
+        rm_destinations_parse(forward_to, &policy, destinations, RM_MAX_FORWARD_SITES, &count) != RM_OK)
         return RM_OK;
-    json_t *sites = sites_of(links, queue->name, forward_to);
+    if (work->sets == NULL)
+        RMI_TRY(rmi_json_record_list(work->connection, RM_SITE_SET_RECORD_KIND, NULL, &work->sets));
+    json_t *plan = plan_of(work->plans, queue->name, policy), *unused;
 
-    for (size_t i = 0; i < forward.destination_count; i++) {
-        const rm_destination *destination = &forward.destinations[i];
+    for (const rm_destination *to = destinations; to < destinations + count; to++) {
+        json_t *members = json_object_get(json_object_get(work->sets, to->site), "sites");
+        const char *member;
 
-        if (json_object_set_new(sites, destination->site, json_string(destination->queue)) != 0)
-            return rmi_no_memory();
+        if (members == NULL || takes_replies_to(queue->name, to->site))
+            RMI_TRY(add_site(plan, to->site, to));
+        else
+            json_object_foreach (members, member, unused)
+                RMI_TRY(add_site(plan, member, to));
     }
     return RM_OK;
 }
@@ -102,7 +139,7 @@ static rm_status add_unfinished_links(json_t *links, json_t *all_sealed, const j
                                  rmi_member_number(json_object_get(all_progress, name), "batches"))
             continue;
         snprintf(queue, sizeof queue, "%.*s", (int)(slash - name), name);
-        json_t *sites = sites_of(links, queue, "");
+        json_t *sites = json_object_get(plan_of(links, queue, RM_POLICY_STANDBY), "sites");
 
         if (json_object_get(sites, slash + 1) == NULL &&
             json_object_set_new(sites, slash + 1, json_string("")) != 0)
@@ -114,8 +151,9 @@ static rm_status add_unfinished_links(json_t *links, json_t *all_sealed, const j
 rm_status rmi_link_plans(rm_connection *connection, json_t **out)
 {
     json_t *links = json_object(), *sealed = NULL, *progress = NULL;
+    planning work = {connection, links, NULL};
     rm_status status =
-        links == NULL ? rmi_no_memory() : rm_queue_list(connection, NULL, add_named_links, links);
+        links == NULL ? rmi_no_memory() : rm_queue_list(connection, NULL, add_named_links, &work);
 
     if (status == RM_OK)
         status = rmi_json_record_list(connection, RMI_KIND_SEALED, NULL, &sealed);
@@ -123,6 +161,7 @@ rm_status rmi_link_plans(rm_connection *connection, json_t **out)
         status = rmi_json_record_list(connection, RMI_KIND_LINK, NULL, &progress);
     if (status == RM_OK)
         status = add_unfinished_links(links, sealed, progress);
+    json_decref(work.sets);
     json_decref(sealed);
     json_decref(progress);
     *out = status == RM_OK ? json_incref(links) : NULL;

@@ -51,7 +51,8 @@ rm_status rmi_progress_load(rm_connection *connection, const char *link, rmi_pro
 rm_status rmi_progress_save(rm_session *session, const char *link, const rmi_progress *progress);
 
 /* Every link: those that transfer queues name, and those that still hold unconfirmed batches. An object from
- * each queue to {"forwardTo": text, "sites": {site: remote queue, or "" if no longer named}}. */
+ * each queue to {"policy": number, "weights": [number], "sites": {site: remote queue, or "" if no longer
+ * named}}. The sites that may be given messages come first, and each of them has a weight. */
 rm_status rmi_link_plans(rm_connection *connection, json_t **out);
 
 #endif

@@ -141,6 +141,49 @@ RM_UNIT_TEST(pausing_a_set_holds_all_its_sites)
     expect_arrival((site_pair){sites.tokyo, sites.osaka}, 4, 6);
 }
 
+RM_UNIT_TEST(a_queue_forwards_to_the_sites_of_a_set_and_follows_its_changes)
+{
+    fork_of_sites sites = start_fork("osaka/orders,kobe/orders", 0);
+
+    site_ctl(sites.tokyo, "site-set", "define", "west", "kobe", "osaka");
+    site_forward(sites.tokyo, "to-west", "west/orders");
+    send_numbers(sites.tokyo, "to-west", 1, 3);
+    expect_numbers(sites.kobe, "orders", 1, 3);
+    site_ctl(sites.tokyo, "site-set", "define", "west", "osaka");
+    int sent = 3;
+
+    RM_WAIT_UNTIL(
+        (sent++, send_numbers(sites.tokyo, "to-west", sent, sent), depth_of(sites.osaka, "orders") > 0));
+
+    /* A user that is called like a set does not have its replies sent to other sites. */
+    site_forward(sites.tokyo, "replies@west", "west/orders");
+    RM_EXPECT_CONTAINS(site_ctl(sites.tokyo, "site", "status", "--json"),
+                       "{\"queue\":\"replies@west\",\"site\":\"west\"");
+}
+
+RM_UNIT_TEST(the_last_of_a_hundred_sites_is_reached)
+{
+    site_pair pair = {site_new("tokyo", "sqlite"), site_new("osaka", "sqlite")};
+    const rm_endpoint nobody = {loopback_url(fx_free_port()), 1};
+    const char *members[RM_MAX_FORWARD_SITES] = {0};
+    rm_site down = RM_SITE_INIT;
+
+    down.endpoints = &nobody;
+    down.endpoint_count = 1;
+    for (int i = 0; i < RM_MAX_FORWARD_SITES - 1; i++) {
+        down.name = members[i] = fx_format("down-%d", i);
+        RM_EXPECT_OK(rm_site_add(pair.tokyo->connection, &down));
+    }
+    RM_EXPECT_OK(rm_site_set_define(pair.tokyo->connection, "others", members));
+    site_join(pair.tokyo, pair.osaka, pair.osaka->port);
+    site_ctl(pair.tokyo, "site", "add", "surplus", nobody.url);
+    site_forward(pair.tokyo, TRANSFER_QUEUE, "others/orders,osaka/orders,surplus/orders");
+    send_numbers(pair.tokyo, TRANSFER_QUEUE, 1, 3);
+    pair_start(pair);
+    expect_arrival(pair, 1, 3);
+    await_link(pair.tokyo, "surplus", RM_LINK_HELD, "more than 100 sites");
+}
+
 static bool hears_silence(const test_site *site)
 {
     return strstr(site_ctl(site, "site", "inbound", "--json"), "\"silent\":true") != NULL;

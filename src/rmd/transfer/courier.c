@@ -23,7 +23,7 @@ static int64_t heartbeat_ms(const site_link *link)
 {
     int64_t interval = link->site.timeout_ms / 4;
 
-    return link->owner->forward.policy == RM_POLICY_LEAST_LOADED ? least(interval, LOAD_REPORT_MS) : interval;
+    return link->owner->policy == RM_POLICY_LEAST_LOADED ? least(interval, LOAD_REPORT_MS) : interval;
 }
 
 static void rest(site_link *link, int64_t duration_ms)

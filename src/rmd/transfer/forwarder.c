@@ -52,7 +52,7 @@ rm_status route_start(rmi_route *route, rmi_route_options options, const int *we
 static rm_status open_links(forwarder *self)
 {
     json_t *sites = json_object_get(self->plan, "sites"), *remote_queue;
-    int weights[RM_MAX_DESTINATIONS];
+    int weights[RM_MAX_FORWARD_SITES];
     const char *site;
 
     self->links = calloc(json_object_size(sites), sizeof *self->links);
@@ -66,10 +66,10 @@ static rm_status open_links(forwarder *self)
         link->remote_queue = json_string_value(remote_queue);
         RMI_TRY(link_open(link));
     }
-    for (size_t i = 0; i < self->forward.destination_count; i++)
-        weights[i] = self->forward.destinations[i].weight;
-    return route_start(&self->route, (rmi_route_options){.policy = (rmi_route_policy)self->forward.policy},
-                       weights, self->forward.destination_count);
+    for (size_t i = 0; i < self->destination_count; i++)
+        weights[i] = (int)json_integer_value(json_array_get(json_object_get(self->plan, "weights"), i));
+    return route_start(&self->route, (rmi_route_options){.policy = (rmi_route_policy)self->policy}, weights,
+                       self->destination_count);
 }
 
 static rm_status start_couriers(forwarder *self)
@@ -145,26 +145,25 @@ static void release(forwarder *self)
 
 rm_status forwarder_start(const char *queue, json_t *plan, forwarder **out)
 {
-    const char *forward_to = rmi_member_text(plan, "forwardTo");
     forwarder *self = malloc(sizeof *self);
 
     if (self == NULL)
         return rmi_no_memory();
     *self = (forwarder){.plan = json_deep_copy(plan),
+                        .policy = (rm_policy)rmi_member_number(plan, "policy"),
+                        .destination_count = json_array_size(json_object_get(plan, "weights")),
                         .rejections = json_object(),
                         .batch_bytes = BATCH_BYTES,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER};
     snprintf(self->queue, sizeof self->queue, "%s", queue);
-    rm_status status = *forward_to == '\0' ? RM_OK : rm_forward_parse(forward_to, &self->forward);
-
-    if (status == RM_OK && (self->plan == NULL || self->rejections == NULL ||
-                            pthread_create(&self->thread, NULL, run, self) != 0))
-        status = rmi_no_memory();
-    if (status != RM_OK)
+    if (self->plan == NULL || self->rejections == NULL ||
+        pthread_create(&self->thread, NULL, run, self) != 0) {
         release(self);
-    *out = status == RM_OK ? self : NULL;
-    return status;
+        return rmi_no_memory();
+    }
+    *out = self;
+    return RM_OK;
 }
 
 void forwarder_stop(forwarder *self)

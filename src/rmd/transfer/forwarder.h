@@ -60,7 +60,8 @@ typedef struct site_link {
 struct forwarder {
     char queue[RM_MAX_QUEUE_NAME_BYTES + 1];
     json_t *plan; /* constant: the queue's entry from rmi_link_plans() */
-    rm_forward forward;
+    rm_policy policy;
+    size_t destination_count; /* the links that may be given messages */
     pthread_t thread;
     size_t batch_bytes; /* the loader's own */
     atomic_bool stopping, finished;
@@ -68,7 +69,7 @@ struct forwarder {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    site_link *links; /* those of `forward` first, in its order */
+    site_link *links; /* the destinations first, in their order */
     size_t link_count;
     rmi_route route;
     unsigned readiness_changes;

@@ -31,7 +31,7 @@ typedef struct loader {
 /* With the lock held. */
 static site_link *choose(forwarder *self)
 {
-    for (int i = 0; i < (int)self->forward.destination_count; i++) {
+    for (int i = 0; i < (int)self->destination_count; i++) {
         if (self->links[i].readiness != LINK_UNAVAILABLE)
             rmi_route_succeeded(&self->route, i);
         else if (rmi_route_is_up(&self->route, i, 0))
@@ -203,7 +203,7 @@ static rm_status seal(loader *work)
 /* Frees @p message, which is the first. */
 static rm_status fill(loader *work, rm_message *message)
 {
-    int64_t limit = work->owner->forward.destination_count > 1 ? SHARED_BATCH_MESSAGES : BATCH_MESSAGES;
+    int64_t limit = work->owner->destination_count > 1 ? SHARED_BATCH_MESSAGES : BATCH_MESSAGES;
     int64_t linger_until_ms = clock_now_ms() + LINGER_MS;
 
     if (limit > work->offer.room)
