@@ -1,5 +1,5 @@
 -- Reliable Messaging on HiRDB 9 or later; docs/hirdb.md says what of this has not run. The objects go into the
--- schema of the user who runs it, in the default RD areas. A blank line ends a statement. Times are
+-- schema of the user who runs it, in the default RD areas. A blank line ends a step. Times are
 -- milliseconds since 1970. Columns are quoted because many of their names are reserved words.
 
 -- The server tells local time only. Put its offset from UTC, in minutes, in place of 540, which is Japan's.

@@ -1,6 +1,6 @@
--- Reliable Messaging on MySQL 8 or MariaDB 10.6, or later. The objects go into the current database, and the
--- script can be run again if it was interrupted. A blank line ends a statement. Times are milliseconds since
--- 1970. Text is kept as UTF-8 in binary columns, so that names compare byte for byte.
+-- Reliable Messaging on MySQL 8 or MariaDB 10.6, or later. `rmctl init` runs the steps that a store needs, and prints
+-- them for a DBA. A blank line ends a step. Times are milliseconds since 1970. Text is kept as UTF-8 in binary columns,
+-- so that names compare byte for byte. MariaDB replaces a procedure in place, which keeps its grants.
 
 CREATE TABLE IF NOT EXISTS rm_meta (
     format        INT    NOT NULL PRIMARY KEY,
@@ -323,19 +323,19 @@ BEGIN
         SELECT version INTO new_found FROM rm_queue WHERE id = new_queue LOCK IN SHARE MODE;
     END IF;
     IF old_found <> old_version OR new_found <> new_version THEN
-        SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'queue changed';
+        SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002, MESSAGE_TEXT = 'queue changed';
     END IF;
     IF old_rows IS NOT NULL THEN
         DELETE m FROM JSON_TABLE(old_rows, '$[*]' COLUMNS (id BIGINT PATH '$[0]', token BIGINT PATH '$[1]')) wanted
             STRAIGHT_JOIN rm_message m FORCE INDEX (PRIMARY)
             ON m.queue_id = old_queue AND m.lane = old_lane AND m.id = wanted.id AND m.token = wanted.token;
         IF ROW_COUNT() <> JSON_LENGTH(old_rows) THEN
-            SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'claim lost';
+            SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = 'claim lost';
         END IF;
     ELSEIF old_queue THEN
         DELETE FROM rm_message WHERE queue_id = old_queue AND lane = old_lane AND id = old_id AND token = old_token;
         IF ROW_COUNT() = 0 THEN
-            SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'claim lost';
+            SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = 'claim lost';
         END IF;
     END IF;
     IF new_rows IS NOT NULL THEN
@@ -358,6 +358,9 @@ BEGIN
         COMMIT;
     END IF;
 END //
+
+-- Format 1's. No procedure may drop it, and so neither may the migration.
+DROP FUNCTION IF EXISTS rm_send_body //
 
 /*!80000 DROP PROCEDURE IF EXISTS rm_send_body */ //
 

@@ -1,8 +1,6 @@
--- Reliable Messaging on PostgreSQL 13 or later. The objects go into the current schema; run this
--- with psql -1 for all or none. A blank line ends a statement. Times are milliseconds since 1970.
-
--- Each routine records this path, so no caller can put other objects in the place of ours.
-SELECT set_config('search_path', quote_ident(current_schema()) || ', pg_temp', false);
+-- Reliable Messaging on PostgreSQL 13 or later. `rmctl init` runs the steps that a store needs, and prints them for a
+-- DBA. A blank line ends a step. Times are milliseconds since 1970. The search path is the store's schema and pg_temp,
+-- and routines record it, so that no caller can put other objects in the place of ours.
 
 CREATE TABLE IF NOT EXISTS rm_meta (
     format        integer NOT NULL,
@@ -477,10 +475,7 @@ BEGIN
 END $$;
 
 -- A consumer's place in a queue: no claimable row lay below these floors in this snapshot.
-DO $$ BEGIN
-    CREATE TYPE rm_cursor AS (server text, generation bigint, seen pg_snapshot, floors bigint[]);
-EXCEPTION WHEN duplicate_object THEN
-END $$;
+CREATE TYPE rm_cursor AS (server text, generation bigint, seen pg_snapshot, floors bigint[]);
 
 -- The notices that a snapshot could not see. Inlined into the routines below, whose settings apply.
 CREATE OR REPLACE FUNCTION rm_news(queue bigint, seen pg_snapshot) RETURNS SETOF rm_notice LANGUAGE sql STABLE AS $$
@@ -730,14 +725,46 @@ END $$;
 REVOKE ALL ON FUNCTION rm_send_body FROM PUBLIC;
 
 -- Sends to a shared queue in the caller's transaction, and returns the message id. In plain SQL these two would be
--- planned anew for each call.
+-- planned anew for each call. The context names a routine with its schema only if that has been renamed, so that its
+-- search path may now lead to another store.
 CREATE OR REPLACE FUNCTION rm_send(queue text, body text) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
-SET search_path FROM CURRENT AS $$ BEGIN RETURN rm_send_body(queue, 1, convert_to(body, 'UTF8')); END $$;
+SET search_path FROM CURRENT AS $$
+DECLARE
+    context text;
+BEGIN
+    GET DIAGNOSTICS context = PG_CONTEXT;
+    IF strpos(split_part(context, chr(10), 1), '.rm_send(') > 0 THEN
+        RAISE 'the schema of the queues has been renamed: run "rmctl init" on it';
+    END IF;
+    RETURN rm_send_body(queue, 1, convert_to(body, 'UTF8'));
+END $$;
 REVOKE ALL ON FUNCTION rm_send(text, text) FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION rm_send(queue text, body bytea) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
-SET search_path FROM CURRENT AS $$ BEGIN RETURN rm_send_body(queue, 2, body); END $$;
+SET search_path FROM CURRENT AS $$
+DECLARE
+    context text;
+BEGIN
+    GET DIAGNOSTICS context = PG_CONTEXT;
+    IF strpos(split_part(context, chr(10), 1), '.rm_send(') > 0 THEN
+        RAISE 'the schema of the queues has been renamed: run "rmctl init" on it';
+    END IF;
+    RETURN rm_send_body(queue, 2, body);
+END $$;
 REVOKE ALL ON FUNCTION rm_send(text, bytea) FROM PUBLIC;
+
+-- A store whose schema once had this one's name must not reach these tables.
+DO $$
+DECLARE
+    stray record;
+BEGIN
+    FOR stray IN SELECT p.oid::regprocedure AS routine, pronamespace::regnamespace AS home FROM pg_proc p
+                 WHERE 'search_path=' || current_setting('search_path') = ANY (proconfig) AND starts_with(proname, 'rm_')
+                   AND pronamespace <> quote_ident(current_schema())::regnamespace
+                   AND pronamespace IN (SELECT relnamespace FROM pg_class WHERE relname = 'rm_meta') LOOP
+        EXECUTE format('ALTER FUNCTION %s SET search_path = %s, pg_temp', stray.routine, stray.home);
+    END LOOP;
+END $$;
 
 INSERT INTO rm_server (started_at) SELECT 0 WHERE NOT EXISTS (SELECT FROM rm_meta) ON CONFLICT DO NOTHING;
 

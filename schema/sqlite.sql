@@ -1,4 +1,5 @@
--- Reliable Messaging on SQLite 3.38 or later. A blank line ends a statement. Times are milliseconds since 1970.
+-- Reliable Messaging on SQLite 3.38 or later. The library runs the steps that a store needs. A blank line ends a step.
+-- Times are milliseconds since 1970.
 
 CREATE TABLE IF NOT EXISTS rm_meta (
     format        INTEGER NOT NULL,

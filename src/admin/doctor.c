@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "client/connection.h"
 #include "store/admin.h"
+#include "store/schema.h"
 
 enum { MOST_DEAD_LETTERS = 10000, SILENT_MS = 30000 };
 
@@ -20,6 +21,7 @@ typedef struct doctor {
     void *context;
     const char *check;
     int findings, seen; /* of this check */
+    bool is_broken;     /* so that the later checks may fail */
     json_t *tallies;    /* by name: [count, largest] */
 } doctor;
 
@@ -77,6 +79,11 @@ static rm_status tally(doctor *work, const char *name, int64_t value)
     return json_object_set_new(work->tallies, name, after) == 0 ? RM_OK : rmi_no_memory();
 }
 
+static rm_status report_flaw(const char *text, const char *remedy, void *work)
+{
+    return report(work, RM_SEVERITY_PROBLEM, say("%s", text).text, remedy);
+}
+
 static rm_status check_database(doctor *work, rmi_store *store)
 {
     rmi_checkup found;
@@ -87,8 +94,12 @@ static rm_status check_database(doctor *work, rmi_store *store)
         work, say("%s %s answers at %s", found.title, found.version, rm_connection_get_name(work->connection))
                   .text));
     begin(work, "schema");
-    RMI_TRY(otherwise(
-        work, say("the tables are in format %" PRId64 ", which this library can use", found.format).text));
+    bool sees_all;
+    RMI_TRY(rmi_schema_examine(store, report_flaw, work, &sees_all));
+    RMI_TRY(otherwise(work, say("the tables are in format %" PRId64 ", and no object or grant is missing%s",
+                                found.format, sees_all ? "" : " that this account can see")
+                                .text));
+    work->is_broken = work->findings > 0;
 
     /* No connection opens on weak settings unless the promise is waived. */
     begin(work, "durability");
@@ -267,7 +278,10 @@ static rm_status check_all(doctor *work, rmi_store *store)
     for (size_t i = 0; i < sizeof checks / sizeof checks[0]; i++) {
         begin(work, checks[i].name);
         rm_status status = checks[i].run(work);
-        if (status == RM_DENIED)
+        if (work->is_broken && (status == RM_BAD_SETUP || status == RM_DATABASE_ERROR || status == RM_DENIED))
+            status = report(work, RM_SEVERITY_WARNING, say("not checked: %s", rm_last_error()).text,
+                            "mend the schema first");
+        else if (status == RM_DENIED)
             status = report(work, RM_SEVERITY_WARNING, say("not checked: %s", rm_last_error()).text,
                             "run this under the application's role");
         RMI_TRY(status);

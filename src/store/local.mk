@@ -44,6 +44,13 @@ libcore_la_SOURCES += \
 	%D%/row_set.c \
 	%D%/scan.c \
 	%D%/schema.c \
+	%D%/schema.h \
+	%D%/schema_deploy.c \
+	%D%/schema_examine.c \
+	%D%/schema_print.c \
+	%D%/schema_remove.c \
+	%D%/schema_script.c \
+	%D%/schema_script.h \
 	%D%/station.c \
 	%D%/station.h \
 	%D%/store.c \

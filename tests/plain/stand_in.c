@@ -133,9 +133,10 @@ static rm_status configure(rmi_database *database, rmi_link *link, rmi_link_role
     return RM_OK;
 }
 
-static void schema_grants(const rmi_config *config, const char *role, bool may_write, rmi_buffer *out)
+static void schema_grants(const rmi_config *config, const rmi_script *script, const char *role,
+                          bool may_write, rmi_buffer *out)
 {
-    rmi_hirdb.deployment->grants(config, role, may_write, out);
+    rmi_hirdb.deployment->grants(config, script, role, may_write, out);
     if (config->schema != NULL)
         rmi_buffer_printf(out, "GRANT USAGE ON SCHEMA \"%s\" TO %s;\n", config->schema, role);
 }
@@ -168,6 +169,7 @@ __attribute__((constructor)) static void make_stand_in(void)
     deployment = *rmi_hirdb.deployment;
     deployment.schema_sql = schema.data;
     deployment.preamble = rmi_postgresql.deployment->preamble;
+    deployment.print = rmi_postgresql.deployment->print;
     deployment.grants = schema_grants;
 }
 

@@ -1,5 +1,10 @@
--- From format 1 to format 2: what postgresql.sql, which runs next, cannot do by creating what is missing.
+-- From format 1 to format 2. It runs once the missing tables have been created, and before the rest of postgresql.sql.
+-- The first sentence of a comment is shown as progress.
 
+-- Keeping the older release from opening the store.
+UPDATE rm_meta SET oldest_reader = 2;
+
+-- Changing the tables.
 ALTER TABLE rm_owner ADD COLUMN beats bigint NOT NULL DEFAULT 0;
 
 ALTER TABLE rm_dedup ADD COLUMN fingerprint bigint NOT NULL DEFAULT 0;
