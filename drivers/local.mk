@@ -36,7 +36,11 @@ libcore_la_SOURCES += \
 	%D%/sqlite/connect.c \
 	%D%/sqlite/deploy.c \
 	%D%/sqlite/deploy.h \
-	%D%/sqlite/inherited.c \
+	%D%/sqlite/descriptors.c \
+	%D%/sqlite/files.h \
+	%D%/sqlite/log_locks.c \
+	%D%/sqlite/reserve.c \
+	%D%/sqlite/vfs.c \
 	%D%/sqlite/memory.c \
 	%D%/sqlite/side_file.c \
 	%D%/sqlite/sqlite.c \

@@ -1,5 +1,5 @@
-/* Opening the database. Nothing here opens its files directly, since closing one would drop SQLite's locks.
- */
+/* Opening the database. Nothing here opens its files directly, since closing one would drop the locks of the
+ * application's own connections. */
 #include <errno.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -8,10 +8,13 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "odbc/keywords.h"
 #include "sqlite/sqlite.h"
 
 /* The driver cuts a longer name short without a word. */
-enum { LONGEST_NAME = 500 };
+enum { LONGEST_NAME = 510, LONGEST_PATH = 480 };
+
+#define NEEDS_SHARED_SQLITE "whose ODBC driver must be linked with the shared libsqlite3"
 
 /* The first link is opened before any other thread knows the database. */
 static rm_status get_store(rmi_database *database, rmi_sqlite_store **out)
@@ -20,6 +23,14 @@ static rm_status get_store(rmi_database *database, rmi_sqlite_store **out)
         *(rmi_sqlite_store *)database->state = (rmi_sqlite_store){.descriptor = -1, .slot = -1};
     *out = database->state;
     return *out != NULL ? RM_OK : rmi_no_memory();
+}
+
+/* As a URI, which can name a VFS, and because the driver has no way to quote a semicolon. */
+static void add_uri(rmi_buffer *out, const char *path)
+{
+    rmi_buffer_add_text(out, path[0] == '/' && path[1] == '/' ? "file://" : "file:");
+    for (; *path != '\0'; path++)
+        rmi_buffer_printf(out, strchr(";%?#{}=", *path) != NULL ? "%%%02X" : "%c", (unsigned char)*path);
 }
 
 rm_status rmi_sqlite_describe(rmi_database *database, const rmi_host *host, rmi_buffer *out)
@@ -39,14 +50,8 @@ rm_status rmi_sqlite_describe(rmi_database *database, const rmi_host *host, rmi_
     if (!database->may_create && access(path, F_OK) != 0 && errno == ENOENT)
         return rmi_fail(RM_BAD_SETUP, "%s: there is no file %s: create it with 'rmctl init'", config->display,
                         path);
-    /* As a URI, because the driver has no way to quote a semicolon. */
-    rmi_buffer_add_text(out, "Database=file:");
-    size_t start = out->size;
-    for (const char *at = path; *at != '\0'; at++)
-        rmi_buffer_printf(out, strchr(";%?#{}=", *at) != NULL ? "%%%02X" : "%c", (unsigned char)*at);
-    if (out->size - start > LONGEST_NAME - 20)
-        return rmi_fail(RM_INVALID, "%s: the SQLite ODBC driver takes a path of %d bytes at most",
-                        config->display, LONGEST_NAME - 20);
+    rmi_buffer_add_text(out, "Database=");
+    add_uri(out, path);
     rmi_buffer_add_text(out, database->may_create ? ";" : "?mode=rw;");
     return RM_OK;
 }
@@ -54,9 +59,32 @@ rm_status rmi_sqlite_describe(rmi_database *database, const rmi_host *host, rmi_
 void rmi_sqlite_secure(const rmi_database *database, const char *given, rmi_buffer *out)
 {
     (void)database;
-    (void)given;
+    rmi_buffer name = {0};
+    rmi_keywords_resolve(given, "Database", &name);
+    const char *text = rmi_buffer_text(&name);
+    bool is_uri = strncmp(text, "file:", strlen("file:")) == 0;
+    rmi_buffer_add_text(out, "Database=");
+    if (is_uri)
+        rmi_buffer_add_text(out, text);
+    else
+        add_uri(out, text);
+    rmi_buffer_printf(out, "%cvfs=" RMI_VFS_NAME ";", is_uri && strchr(text, '?') != NULL ? '&' : '?');
+    out->failed |= name.failed;
+    rmi_buffer_free(&name);
     /* The driver's own busy handler sleeps in coarse steps, so it gets no time and SQLite's takes over. */
     rmi_buffer_add_text(out, "SyncPragma=FULL;Timeout=1;BigInt=1;NoWCHAR=1;StepAPI=0;NoTXN=0;");
+}
+
+static rm_status check_name(const rmi_database *database, const char *string)
+{
+    rmi_buffer name = {0};
+    rmi_keywords_find(string, "Database", &name);
+    rm_status status = rmi_buffer_check(&name);
+    if (status == RM_OK && name.size > LONGEST_NAME)
+        status = rmi_fail(RM_INVALID, "%s: the SQLite ODBC driver takes a path of %d bytes at most",
+                          database->config->display, LONGEST_PATH);
+    rmi_buffer_free(&name);
+    return status;
 }
 
 rm_status rmi_sqlite_connect(rmi_database *database, rmi_link *link, const char *string,
@@ -67,17 +95,28 @@ rm_status rmi_sqlite_connect(rmi_database *database, rmi_link *link, const char 
     rmi_sqlite_session *session = link->driver_state = calloc(1, sizeof *session);
     if (session == NULL)
         return rmi_no_memory();
-    *session = (rmi_sqlite_session){.store = store, .descriptor = -1};
-    rmi_sessions_close_inherited();
+    *session =
+        (rmi_sqlite_session){.store = store, .descriptor = -1, .room.in_memory = store->memory != NULL};
+    RMI_TRY(check_name(database, string));
     rmi_native_arm(session);
     rm_status status = rmi_link_connect(link, string, database->config->connect_timeout_ms, completed);
+    bool reached_vfs = !rmi_vfs_is_armed();
     rmi_native_arm(NULL);
-    if (status == RM_BAD_SETUP && strstr(rm_last_error(), "connect failed") != NULL)
+    if (status == RM_BAD_SETUP && reached_vfs)
         return rmi_fail(status,
                         "%s: cannot open the file: check that it is an SQLite database, and that its folder "
                         "exists and can be written",
                         database->config->display);
-    return status;
+    if (reached_vfs || session->connection != NULL)
+        return status;
+    /* Another SQLite does not know the VFS, or takes the URI for a name. */
+    if (status == RM_DATABASE_ERROR)
+        return rmi_wrap(status, "opening SQLite, " NEEDS_SHARED_SQLITE);
+    return status != RM_OK
+               ? status
+               : rmi_fail(RM_UNSUPPORTED,
+                          "%s: cannot lock the file safely with this SQLite, " NEEDS_SHARED_SQLITE,
+                          database->config->display);
 }
 
 /* The text in a column of a pragma's first row. */
@@ -127,9 +166,12 @@ static rm_status locate(rmi_database *database, rmi_link *link)
                         "%s: this SQLite database has no file, so each connection would see its own: "
                         "use the URL memory: instead",
                         database->config->display);
-    RMI_TRY(rmi_sessions_check_inherited(store));
+    rmi_room *room = &((rmi_sqlite_session *)link->driver_state)->room;
     name_user(database);
-    return rmi_side_open(store);
+    RMI_TRY(rmi_side_open(store, room));
+    if (!room->in_memory)
+        rmi_room_take_reserve(room);
+    return RM_OK;
 }
 
 /* A file with anything in it may be the application's, and keeps its journal mode. */
@@ -165,23 +207,31 @@ static rm_status set_durability(rmi_link *link)
     return session->for_application ? RM_OK : rmi_command(link, "PRAGMA secure_delete = FAST");
 }
 
+/* On a small disk the log is copied sooner, so that it fits in half the reserve. */
+static rm_status fit_log_to_reserve(rmi_link *link)
+{
+    enum { USUAL_PAGES = 1000 };
+    rmi_room *room = &((rmi_sqlite_session *)link->driver_state)->room;
+    char *answer;
+    RMI_TRY(read_pragma(link, "PRAGMA page_size", 0, &answer));
+    room->page_bytes = strtol(answer, NULL, 10);
+    free(answer);
+    int64_t pages = room->reserve_bytes / 2 / room->page_bytes + 1;
+    return pages >= USUAL_PAGES ? RM_OK : rmi_commandf(link, "PRAGMA wal_autocheckpoint = %d", (int)pages);
+}
+
 rm_status rmi_sqlite_configure(rmi_database *database, rmi_link *link, rmi_link_role role)
 {
     rmi_sqlite_session *session = link->driver_state;
-    session->for_application = role == RMI_LINK_APPLICATION;
-    if (session->for_application && session->connection == NULL)
-        return rmi_fail(RM_UNSUPPORTED,
-                        "%s: the application's SQL needs an SQLite ODBC driver that is linked with the "
-                        "shared libsqlite3",
-                        database->config->display);
+    session->for_application = session->room.has_application_sql = role == RMI_LINK_APPLICATION;
     session->busy_ms = database->config->lock_timeout_ms;
     RMI_TRY(rmi_commandf(link, "PRAGMA busy_timeout = %lld", (long long)session->busy_ms));
     if (session->store->path == NULL)
         RMI_TRY(locate(database, link));
-    rmi_sessions_add(session, link);
     RMI_TRY(rmi_side_open_descriptor(session->store, &session->descriptor));
     if (database->may_create)
         RMI_TRY(set_up_new_file(database, link));
+    RMI_TRY(fit_log_to_reserve(link));
     return set_durability(link);
 }
 
@@ -194,7 +244,7 @@ rm_status rmi_sqlite_is_same_store(rmi_database *database, rmi_link *link, bool 
 void rmi_sqlite_release_link(void *state)
 {
     rmi_sqlite_session *session = state;
-    rmi_sessions_remove(session);
+    rmi_room_free(&session->room);
     if (session->descriptor >= 0)
         rmi_close_unforked(session->descriptor);
     free(session);

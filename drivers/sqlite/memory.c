@@ -33,7 +33,7 @@ static rmi_memory_store *stores;
 
 static void remove_folder(int parent, const char *name, int folder)
 {
-    static const char *const files[] = {"db", "db-wal", "db-shm", "db-journal", "db-rmsg"};
+    static const char *const files[] = {"db", "db-wal", "db-shm", "db-journal", "db-rmsg", "db-reserve"};
     for (size_t i = 0; i < sizeof files / sizeof *files; i++)
         unlinkat(folder, files[i], 0);
     unlinkat(parent, name, AT_REMOVEDIR);

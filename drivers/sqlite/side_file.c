@@ -45,8 +45,7 @@ static long futex_wake(_Atomic uint32_t *word, int count, uint32_t bits)
 
 static bool set_lock(int descriptor, int byte, short type)
 {
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return fcntl(descriptor, F_OFD_SETLK, &lock) == 0;
+    return rmi_set_lock(descriptor, byte, 1, type);
 }
 
 rm_status rmi_side_open_descriptor(const rmi_sqlite_store *store, int *out)
@@ -61,18 +60,24 @@ rm_status rmi_side_open_descriptor(const rmi_sqlite_store *store, int *out)
 /* Whoever may write the database may write this, as with SQLite's own side files. */
 static int open_like_database(const rmi_sqlite_store *store)
 {
-    struct stat database = {.st_mode = S_IRUSR | S_IWUSR};
-    bool known = stat(store->path, &database) == 0;
-    int descriptor = open(store->side_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, database.st_mode & 0666);
-    if (descriptor < 0)
-        return errno == EEXIST ? open(store->side_path, O_RDWR | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (known && fchmod(descriptor, database.st_mode & 0666) == 0 && geteuid() == 0 &&
-        fchown(descriptor, database.st_uid, database.st_gid) != 0)
-        errno = 0; /* it stays root's, which only matters to others */
+    struct stat database;
+    int descriptor = rmi_open_unforked(store->side_path, O_RDWR | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+    if (descriptor >= 0 && stat(store->path, &database) == 0)
+        rmi_match_database(descriptor, &database);
     return descriptor;
 }
 
-rm_status rmi_side_open(rmi_sqlite_store *store)
+static bool allocate(int descriptor, rmi_room *room)
+{
+    int error;
+    do
+        error = posix_fallocate(descriptor, 0, sizeof(rmi_side_file));
+    while (error == ENOSPC && rmi_room_make(room));
+    errno = error;
+    return error == 0;
+}
+
+rm_status rmi_side_open(rmi_sqlite_store *store, rmi_room *room)
 {
     if (asprintf(&store->side_path, "%s-rmsg", store->path) < 0) {
         store->side_path = NULL;
@@ -82,15 +87,16 @@ rm_status rmi_side_open(rmi_sqlite_store *store)
      * child. Allocated in full, because a full disk must not turn a later write into a signal. */
     int descriptor = open_like_database(store);
     void *mapping = MAP_FAILED;
-    if (descriptor >= 0 && (errno = posix_fallocate(descriptor, 0, sizeof *store->side)) == 0)
+    if (descriptor >= 0 && allocate(descriptor, room))
         mapping = mmap(NULL, sizeof *store->side, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     rm_status status = mapping != MAP_FAILED ? RM_OK
                                              : rmi_fail(errno == ENOSPC   ? RM_DISK_FULL
                                                         : errno == EACCES ? RM_DENIED
+                                                        : errno == ENOMEM ? RM_NO_MEMORY
                                                                           : RM_BAD_SETUP,
                                                         "cannot set up %s: %m", store->side_path);
     if (descriptor >= 0)
-        close(descriptor);
+        rmi_close_unforked(descriptor);
     RMI_TRY(status);
     store->side = mapping;
     return rmi_side_open_descriptor(store, &store->descriptor);
@@ -189,9 +195,7 @@ void rmi_side_vitals(rmi_database *database, int64_t owner, bool *out_locked, in
         int slot = (int)((owner + tried) % SLOTS);
         if (store->side->slots[slot].owner != owner)
             continue;
-        struct flock lock = {
-            .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = FIRST_SLOT + slot, .l_len = 1};
-        *out_locked = fcntl(store->descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+        *out_locked = rmi_others_lock(store->descriptor, FIRST_SLOT + slot) != F_UNLCK;
         *out_silence_ms = *out_locked ? (rmi_now() - store->side->slots[slot].beat) / RMI_MS : 0;
         return;
     }

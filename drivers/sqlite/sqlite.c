@@ -1,53 +1,44 @@
 /* The dialect and transactions. */
 #include "sqlite/sqlite.h"
 
-#include <string.h>
-
 #include "base/error.h"
 #include "check_up.h"
 #include "sqlite/deploy.h"
 
+rm_status rmi_sqlite_status_of(long primary_code)
+{
+    switch (primary_code) {
+    case SQLITE_BUSY:
+    case SQLITE_LOCKED:
+    case SQLITE_PROTOCOL: /* lost the race for the log's locks, many times over */
+        return RM_TIMEOUT;
+    case SQLITE_FULL:
+        return RM_DISK_FULL;
+    case SQLITE_IOERR: /* at a commit, the outcome is as unknown as after a lost reply */
+        return RM_UNAVAILABLE;
+    case SQLITE_PERM:
+    case SQLITE_READONLY:
+    case SQLITE_AUTH:
+        return RM_DENIED;
+    case SQLITE_NOMEM:
+        return RM_NO_MEMORY;
+    case SQLITE_TOOBIG:
+        return RM_TOO_LARGE;
+    case SQLITE_CANTOPEN:
+    case SQLITE_NOTADB:
+    case SQLITE_NOLFS:
+        return RM_BAD_SETUP;
+    default:
+        return RM_DATABASE_ERROR;
+    }
+}
+
 /* The driver gives SQLite's primary result code, and one SQLSTATE for all. */
 static rm_status classify(const char *sqlstate, long native, const char *text)
 {
-    enum {
-        ERROR = 1,
-        PERMISSION = 3,
-        BUSY = 5,
-        LOCKED = 6,
-        NO_MEMORY = 7,
-        READ_ONLY = 8,
-        IO_ERROR = 10,
-        FULL = 13,
-        CANNOT_OPEN = 14,
-        TOO_BIG = 18,
-        CONSTRAINT = 19,
-        NOT_A_DATABASE = 26
-    };
     (void)sqlstate;
-    switch (native) {
-    case BUSY:
-    case LOCKED:
-        return RM_TIMEOUT;
-    case CONSTRAINT:
-        return strstr(text, "UNIQUE") != NULL ? RM_EXISTS : RM_DATABASE_ERROR;
-    case FULL:
-        return RM_DISK_FULL;
-    case IO_ERROR: /* at a commit, the outcome is as unknown as after a lost reply */
-        return RM_UNAVAILABLE;
-    case PERMISSION:
-    case READ_ONLY:
-        return RM_DENIED;
-    case NO_MEMORY:
-        return RM_NO_MEMORY;
-    case TOO_BIG:
-        return RM_TOO_LARGE;
-    case CANNOT_OPEN:
-    case NOT_A_DATABASE:
-        return RM_BAD_SETUP;
-    default:
-        return strstr(text, "no such table") != NULL ? RM_BAD_SETUP : RM_DATABASE_ERROR;
-    }
+    (void)text;
+    return rmi_sqlite_status_of(native);
 }
 
 static rm_status explain_busy(const rmi_link *link, rm_status status)
@@ -74,8 +65,7 @@ static rm_status adjust(rmi_link *link, int64_t busy_ms, bool skip_flush)
     return RM_OK;
 }
 
-/* The side file's lock covers the commit's checkpoint too, which SQLite's own does not: before 3.51.3 a
- * checkpoint that raced another connection's write could lose commits. It also queues writers fairly. */
+/* The side file's lock queues writers fairly, which SQLite's own does not. */
 static rm_status begin(rmi_database *database, rmi_link *link, unsigned flags)
 {
     int64_t wait_ms = flags & RMI_IMPATIENT ? RMI_IMPATIENT_MS : database->config->lock_timeout_ms;
@@ -103,6 +93,19 @@ static rm_status roll_back(rmi_link *link)
     return rmi_link_end_transaction(link, false);
 }
 
+/* On a full disk the log gives back what it took, and the reserve is set aside again before another program
+ * can fill that too. */
+static void settle_room(rmi_sqlite_session *session)
+{
+    rmi_room *room = &session->room;
+    room->adds_messages = false;
+    if (!room->ran_short)
+        return;
+    rmi_native_empty_log(session);
+    rmi_room_take_reserve(room);
+    room->ran_short = false;
+}
+
 static rm_status end(rmi_link *link, bool commit)
 {
     rmi_sqlite_session *session = link->driver_state;
@@ -120,6 +123,7 @@ static rm_status end(rmi_link *link, bool commit)
         link->broken |= undone != RM_OK;
         status = commit ? rmi_error_restore(&failure) : undone;
     }
+    settle_room(session);
     rmi_side_unlock_writer(session);
     return status;
 }
@@ -187,6 +191,7 @@ const rmi_driver rmi_sqlite = {
     /* The driver keeps a statement compiled only if it seems to be a query, and then reports no row count. */
     .dialect = {.macros = macros,
                 .classify = classify,
+                .refine = rmi_native_refine,
                 .bytes_as_hex = true,
                 .packs_row_fields = true,
                 .write_prefix = "WITH kept AS (SELECT 1) ",

@@ -2,6 +2,7 @@
 #ifndef RMI_SQLITE_H
 #define RMI_SQLITE_H
 
+#include "sqlite/files.h"
 #include "store/driver.h"
 
 extern const rmi_driver rmi_sqlite;
@@ -26,16 +27,17 @@ typedef struct rmi_sqlite_session {
     rmi_sqlite_store *store;
     int descriptor; /* of the side file: carries the write lock */
     bool has_write_lock;
-    void *connection; /* SQLite's own handle; NULL if the ODBC driver has a library of its own */
+    sqlite3 *connection;
+    rmi_room room;
     bool for_application;
     bool may_commit; /* only while the library commits a lent transaction */
     bool can_skip_flush, skips_flush;
     int64_t busy_ms;
-    /* Among the process's sessions. */
-    rmi_link *link;
-    unsigned fork_generation;
-    struct rmi_sqlite_session *prev, *next;
 } rmi_sqlite_session;
+
+/* ---- sqlite.c */
+
+rm_status rmi_sqlite_status_of(long primary_code);
 
 /* ---- connect.c */
 
@@ -48,18 +50,9 @@ rm_status rmi_sqlite_is_same_store(rmi_database *database, rmi_link *link, bool 
 void rmi_sqlite_release_link(void *session);
 void rmi_sqlite_release(rmi_database *database);
 
-/* ---- inherited.c */
-
-void rmi_sessions_add(rmi_sqlite_session *session, rmi_link *link);
-void rmi_sessions_remove(rmi_sqlite_session *session);
-/* In a forked child, before it connects: closes the parent's idle connections. */
-void rmi_sessions_close_inherited(void);
-/* Refuses a file on which the parent had a transaction open. */
-rm_status rmi_sessions_check_inherited(const rmi_sqlite_store *store);
-
 /* ---- side_file.c */
 
-rm_status rmi_side_open(rmi_sqlite_store *store);
+rm_status rmi_side_open(rmi_sqlite_store *store, rmi_room *room);
 void rmi_side_close(rmi_sqlite_store *store);
 rm_status rmi_side_open_descriptor(const rmi_sqlite_store *store, int *out);
 rm_status rmi_side_lock_writer(rmi_sqlite_session *session, int64_t timeout_ms);
@@ -76,8 +69,11 @@ void rmi_memory_close(rmi_memory_store *memory);
 
 /* ---- native.c */
 
-/* Connections that this thread opens from now on refuse a commit unless @p session allows it. NULL: no more.
- */
+/* The connection that this thread opens next is @p session's. NULL: no more. */
 void rmi_native_arm(rmi_sqlite_session *session);
+/* Gives back the room that the log takes, unless a reader is using it. */
+void rmi_native_empty_log(const rmi_sqlite_session *session);
+/* The dialect's `refine`. */
+rm_status rmi_native_refine(const rmi_link *link, long code);
 
 #endif
