@@ -25,7 +25,7 @@ static rm_status begin(rmi_database *database, rmi_link *link, unsigned flags)
 /* As SQL, because SQLEndTran() reports success on a lost connection. No caller commits after an error. */
 rm_status rmi_postgresql_end(rmi_link *link, bool commit)
 {
-    return rmi_command(link, commit ? "COMMIT" : "ROLLBACK");
+    return rmi_command(link, commit ? RMI_POSTGRESQL_SHOW_WARNINGS "; COMMIT" : "ROLLBACK");
 }
 
 /* The mark is a setting that lasts as long as the transaction: cheaper than a savepoint. The driver puts
@@ -131,6 +131,8 @@ const rmi_driver rmi_postgresql = {
     .package = "odbc-postgresql",
     .dialect = {.bytes_as_hex = true,
                 .packs_row_fields = true,
+                .reports_dead = true,
+                .writable_sql = "SELECT (current_setting('transaction_read_only') = 'off')::int",
                 .macros = macros,
                 .classify = rmi_postgresql_classify},
     .qualifier_format = "\"%s\".",
