@@ -164,8 +164,8 @@ static rm_status claim_alone(rmi_store *store, rmi_claim_order *order)
     rm_status status =
         rmi_run(store, flags | (drivers_own && !order->queue.options.serial ? RMI_ONE_STATEMENT : 0),
                 claim_step, order);
-    order->doubtful &=
-        status != RM_OK && status != RM_TIMEOUT && status != RM_ROLLED_BACK && status != RMI_STALE;
+    order->doubtful &= status != RM_OK && status != RM_TIMEOUT && status != RM_ROLLED_BACK &&
+                       status != RM_DISK_FULL && status != RMI_STALE;
     return status;
 }
 
@@ -215,7 +215,10 @@ rm_status rmi_claim_run(rmi_store *store, rmi_claim_order *order)
             rmi_scan_forget(order->feed->scan, &order->result.rows);
         if (status != RM_OK)
             rmi_rows_free(&order->result.rows);
-        if (status != RMI_STALE)
+        /* Receiving is how room is made, and fewer rows need less of it in the database's log. */
+        if (status == RM_DISK_FULL && order->request.wanted > 1)
+            order->request.wanted /= 2;
+        else if (status != RMI_STALE)
             return status == RM_NO_MESSAGE                             ? RM_OK
                    : status == RM_ROLLED_BACK && order->within == NULL ? RM_TIMEOUT
                                                                        : status;
