@@ -22,11 +22,14 @@ typedef struct rm_send_options {
     /** For forwarding and import: keep the message's own id, timestamp, priority, delivery mode,
      *  expiration, JMSXUserID, JMSXAppID and JMSXProducerTXID, where it has them. */
     bool keep_headers;
+    /** With a key: a number from 1 up that stands for the content, such as part of a hash. If the key came
+     *  before with another, the commit fails with RM_EXISTS. 0: nothing is compared. */
+    int64_t dedup_fingerprint;
 } rm_send_options;
 
-#define RM_SEND_OPTIONS_INIT                                                                       \
-    {                                                                                              \
-        sizeof(rm_send_options), NULL, (rm_delivery_mode)0, RM_DEFAULT, RM_DEFAULT, 0, NULL, false \
+#define RM_SEND_OPTIONS_INIT                                                                          \
+    {                                                                                                 \
+        sizeof(rm_send_options), NULL, (rm_delivery_mode)0, RM_DEFAULT, RM_DEFAULT, 0, NULL, false, 0 \
     }
 
 /** With a NULL @p queue, each send names its own. */

@@ -127,8 +127,9 @@ static rm_status write_key(const rmi_dedup_key *key, void *context)
     if (json_object_get(work->written_queues, key->queue) == NULL)
         return RM_OK;
     return write_line(work,
-                      json_pack("{ss,ss,ss,sI}", "kind", "key", "queue", key->queue, "key", key->key,
-                                "expiresAt", (json_int_t)key->expires_at_ms),
+                      json_pack("{ss,ss,ss,sI,sI}", "kind", "key", "queue", key->queue, "key", key->key,
+                                "expiresAt", (json_int_t)key->expires_at_ms, "fingerprint",
+                                (json_int_t)key->fingerprint),
                       NULL);
 }
 

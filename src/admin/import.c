@@ -191,8 +191,10 @@ static rm_status take_key(importer *work, const rmi_json *line)
     rmi_dedup_key *out = &work->keys[work->key_count];
     const char *queue = "", *key = "";
 
+    out->fingerprint = 0;
     RMI_TRY(READ_FIELDS(line, {"queue", TEXT, &queue, true}, {"key", TEXT, &key, true},
-                        {"expiresAt", NUMBER, &out->expires_at_ms, true}));
+                        {"expiresAt", NUMBER, &out->expires_at_ms, true},
+                        {"fingerprint", NUMBER, &out->fingerprint, false}));
     if (strlen(queue) >= sizeof out->queue || strlen(key) >= sizeof out->key)
         return rmi_fail(RM_INVALID, "the key or its queue's name is too long");
     rmi_text_copy(out->queue, sizeof out->queue, queue);

@@ -71,6 +71,7 @@ static rm_status check_options(const rm_send_options *options)
         RMI_TRY(check_delivery_mode(options->delivery_mode));
     RMI_TRY(check_priority(options->priority));
     RMI_TRY(check_ttl(options->ttl_ms));
+    RMI_TRY(rmi_check_range("a fingerprint", options->dedup_fingerprint, 0, INT64_MAX));
     return rmi_check_duration("a delay", options->delay_ms);
 }
 
@@ -136,6 +137,7 @@ static rm_status send_message(rm_sender *sender, rm_message *message, const rm_s
     rmi_send_terms terms = {.ttl_ms = stamp.ttl_ms,
                             .delay_ms = options->delay_ms,
                             .dedup_key = options->dedup_key,
+                            .dedup_fingerprint = options->dedup_fingerprint,
                             .by_reference = session->options.by_reference};
     rm_status status = rmi_work_send(unit->work, &sender->queue, message, &terms);
     bool async = (sender->async == RM_ON || (sender->async == RM_AS_QUEUE && queue->async_send)) &&

@@ -61,6 +61,7 @@ typedef struct rmi_dedup_key {
     char queue[RM_MAX_QUEUE_NAME_BYTES + 1];
     char key[RM_MAX_DEDUP_KEY_BYTES + 1];
     int64_t expires_at_ms;
+    int64_t fingerprint;
 } rmi_dedup_key;
 
 typedef rm_status (*rmi_key_visitor)(const rmi_dedup_key *key, void *context);

@@ -242,12 +242,14 @@ static rm_status keys_step(rmi_tx *tx, void *context)
         if (key->expires_at_ms <= now_ms)
             continue;
         RMI_TRY(lock_named(tx, key->queue, &queue));
-        RMI_TRY(rmi_insert_new(tx->link,
-                               "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at) "
-                               "VALUES (?1, ?2, {now} + ?3) {on_conflict}",
-                               RMI_ARGS(rmi_int(queue.id), rmi_text(key->key),
-                                        rmi_int(rmi_sooner(key->expires_at_ms - now_ms, RMI_LONGEST_MS))),
-                               &inserted));
+        RMI_TRY(
+            rmi_insert_new(tx->link,
+                           "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at, fingerprint) "
+                           "VALUES (?1, ?2, {now} + ?3, ?4) {on_conflict}",
+                           RMI_ARGS(rmi_int(queue.id), rmi_text(key->key),
+                                    rmi_int(rmi_sooner(key->expires_at_ms - now_ms, RMI_LONGEST_MS)),
+                                    rmi_int(key->fingerprint)),
+                           &inserted));
     }
     return RM_OK;
 }

@@ -122,8 +122,8 @@ static rm_status keys_step(rmi_tx *tx, void *context)
     key_page *page = context;
 
     rmi_query(tx->link,
-              "SELECT dedup_key, expires_at - {now} FROM rm_dedup WHERE queue_id = (SELECT id FROM rm_queue "
-              "WHERE name = ?) "
+              "SELECT dedup_key, expires_at - {now}, fingerprint FROM rm_dedup "
+              "WHERE queue_id = (SELECT id FROM rm_queue WHERE name = ?) "
               "AND dedup_key > ? AND expires_at > {now} ORDER BY dedup_key LIMIT ?",
               RMI_ARGS(rmi_text(page->queue), rmi_text(page->after), rmi_int(KEY_PAGE)));
     for (page->count = 0; page->count < KEY_PAGE && rmi_next(tx->link); page->count++) {
@@ -132,6 +132,7 @@ static rm_status keys_step(rmi_tx *tx, void *context)
         rmi_text_copy(key->queue, sizeof key->queue, page->queue);
         rmi_read_text_into(tx->link, key->key, sizeof key->key);
         key->expires_at_ms = rmi_wall_ms() + rmi_read_int(tx->link);
+        key->fingerprint = rmi_read_int(tx->link);
     }
     return rmi_finish(tx->link);
 }

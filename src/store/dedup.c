@@ -18,15 +18,17 @@ typedef struct keyed_run {
 
 static rm_status admit_one(rmi_link *link, rmi_send *send, int64_t window_ms)
 {
-    rmi_arguments key = RMI_ARGS(rmi_int(send->queue), rmi_text(send->dedup_key), rmi_int(window_ms));
+    rmi_arguments key = RMI_ARGS(rmi_int(send->queue), rmi_text(send->dedup_key), rmi_int(window_ms),
+                                 rmi_int(send->dedup_fingerprint));
     send->duplicate = false;
     /* An expired key may be pruned between these statements, which is no sign of a duplicate. */
     for (int64_t remaining_ms = INT64_MIN; remaining_ms <= 0;) {
         bool inserted;
-        RMI_TRY(rmi_insert_new(link,
-                               "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at) "
-                               "VALUES (?1, ?2, {now} + ?3) {on_conflict}",
-                               key, &inserted));
+        RMI_TRY(
+            rmi_insert_new(link,
+                           "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at, fingerprint) "
+                           "VALUES (?1, ?2, {now} + ?3, ?4) {on_conflict}",
+                           key, &inserted));
         if (inserted)
             return RM_OK;
         /* First without a lock: on MySQL the insert left a shared one, and two duplicates would deadlock. */
@@ -34,19 +36,22 @@ static rm_status admit_one(rmi_link *link, rmi_send *send, int64_t window_ms)
         if (remaining_ms <= 0)
             RMI_TRY(rmi_query_int(link, TIME_LEFT " {lock}", key, INT64_MIN, &remaining_ms));
         if (remaining_ms <= 0 && remaining_ms != INT64_MIN)
-            return rmi_execute(
-                link, "UPDATE rm_dedup SET expires_at = {now} + ?3 WHERE queue_id = ?1 AND dedup_key = ?2",
-                key, NULL);
+            return rmi_execute(link,
+                               "UPDATE rm_dedup SET expires_at = {now} + ?3, fingerprint = ?4 "
+                               "WHERE queue_id = ?1 AND dedup_key = ?2",
+                               key, NULL);
     }
     send->duplicate = true;
     return RM_OK;
 }
 
-static void list_admitted(const keyed_run *run, rmi_list *list)
+/* Lists each key with its place in the run, or for the insert with its fingerprint. */
+static void list_admitted(const keyed_run *run, bool for_insert, rmi_list *list)
 {
     for (size_t i = 0; i < run->count; i++)
         if (!run->sends[i]->duplicate)
-            rmi_list_add_text(list, (int64_t)i, run->sends[i]->dedup_key);
+            rmi_list_add_text(list, for_insert ? run->sends[i]->dedup_fingerprint : (int64_t)i,
+                              run->sends[i]->dedup_key);
 }
 
 static void read_known_key(rmi_link *link, void *context)
@@ -67,8 +72,8 @@ static rm_status insert_keys(rmi_tx *tx, const keyed_run *run, rmi_list *list, b
     if (has_rivals)
         RMI_TRY(rmi_command(tx->link, "SAVEPOINT new_keys"));
     RMI_TRY(rmi_execute(tx->link,
-                        "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at) "
-                        "SELECT ?2, {list_text}, {now} + ?1 FROM {text_list} "
+                        "INSERT {or_ignore} INTO rm_dedup (queue_id, dedup_key, expires_at, fingerprint) "
+                        "SELECT ?2, {list_text}, {now} + ?1, a FROM {text_list} "
                         "{on_conflict}",
                         RMI_ARGS(rmi_int(run->window_ms), rmi_int(run->queue), rmi_list_argument(list)),
                         &inserted));
@@ -83,7 +88,7 @@ static rm_status admit_together(rmi_tx *tx, keyed_run *run, bool *out_done)
 {
     for (size_t i = 1; i < run->count; i++)
         run->sends[i]->duplicate = strcmp(run->sends[i]->dedup_key, run->sends[i - 1]->dedup_key) == 0;
-    list_admitted(run, &tx->list);
+    list_admitted(run, false, &tx->list);
     RMI_TRY(rmi_list_query(tx->link,
                            "SELECT a, (SELECT expires_at - {now} FROM rm_dedup WHERE queue_id = ?2 AND "
                            "dedup_key = {list_text}) FROM {text_list}",
@@ -91,10 +96,28 @@ static rm_status admit_together(rmi_tx *tx, keyed_run *run, bool *out_done)
     *out_done = !run->any_expired;
     if (run->any_expired)
         return RM_OK;
-    list_admitted(run, &tx->list);
+    list_admitted(run, true, &tx->list);
     rm_status status = tx->list.count > 0 ? insert_keys(tx, run, &tx->list, out_done) : RM_OK;
     rmi_list_clear(&tx->list);
     return status;
+}
+
+#define FINGERPRINT \
+    "SELECT fingerprint FROM rm_dedup WHERE queue_id = ?1 AND dedup_key = ?2 AND expires_at > {now}"
+
+/* Refuses a duplicate that is not the message which first had its key. */
+static rm_status compare_with_first(rmi_link *link, const rmi_send *send)
+{
+    rmi_arguments key = RMI_ARGS(rmi_int(send->queue), rmi_text(send->dedup_key));
+    int64_t first;
+    RMI_TRY(rmi_query_int(link, FINGERPRINT, key, -1, &first));
+    /* The application's snapshot may be older than the key. */
+    if (first < 0)
+        RMI_TRY(rmi_query_int(link, FINGERPRINT " {lock}", key, 0, &first));
+    if (first == 0 || first == send->dedup_fingerprint)
+        return RM_OK;
+    return rmi_fail(RM_EXISTS, "queue '%s' has had another message under the deduplication key '%s'",
+                    send->queue_name, send->dedup_key);
 }
 
 static rm_status admit_run(rmi_tx *tx, rmi_send *const *sends, size_t count, int64_t window_ms)
@@ -108,6 +131,9 @@ static rm_status admit_run(rmi_tx *tx, rmi_send *const *sends, size_t count, int
         RMI_TRY(admit_together(tx, &run, &done));
     for (size_t i = 0; !done && i < count; i++)
         RMI_TRY(admit_one(tx->link, sends[i], run.window_ms));
+    for (size_t i = 0; i < count; i++)
+        if (sends[i]->duplicate && sends[i]->dedup_fingerprint != 0)
+            RMI_TRY(compare_with_first(tx->link, sends[i]));
     return RM_OK;
 }
 

@@ -39,6 +39,7 @@ typedef struct rmi_send {
     rmi_time expires; /* RMI_NEVER without a time to live */
     int64_t delay_ms;
     char *dedup_key;
+    int64_t dedup_fingerprint; /* 0: none */
     rmi_stored stored;
     /* Decided anew by each attempt to write it. */
     int64_t lane;

@@ -97,6 +97,7 @@ typedef struct rmi_send_terms {
     int64_t ttl_ms; /* 0: forever; negative: expired already */
     int64_t delay_ms;
     const char *dedup_key; /* may be NULL */
+    int64_t dedup_fingerprint;
     bool by_reference;
 } rmi_send_terms;
 

@@ -98,6 +98,7 @@ static rm_status fill_send(rmi_store *store, rmi_send *send, rmi_queue *queue, c
                     : terms->ttl_ms < 0                                           ? 0
                                         : rmi_deadline(rmi_sooner(terms->ttl_ms, RMI_LONGEST_MS));
     send->delay_ms = terms->delay_ms;
+    send->dedup_fingerprint = terms->dedup_fingerprint;
     memcpy(send->queue_name, queue->name, sizeof send->queue_name);
     return RM_OK;
 }

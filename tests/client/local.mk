@@ -5,6 +5,7 @@ tests_client_run_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap
 tests_client_run_SOURCES = \
 	%D%/common.c \
 	%D%/common.h \
+	%D%/fingerprint_test.c \
 	%D%/listener_test.c \
 	%D%/memory_test.c \
 	%D%/misuse_test.c \
