@@ -9,7 +9,7 @@ RM_BEGIN_DECLS
 
 /** Takes the dead letters of every queue that names no backout queue. It always exists. */
 #define RM_DEAD_QUEUE "RM.DEAD"
-#define RM_MAX_FORWARD_BYTES 1024
+#define RM_MAX_FORWARD_BYTES 4096
 
 typedef struct rm_queue_options {
     size_t size;

@@ -50,9 +50,12 @@ static rm_status check_options(const char *name, const rm_queue_options *options
     if (size > RM_MAX_FORWARD_BYTES || rmi_utf8_prefix(options->forward_to, size) != size)
         return rmi_fail(RM_INVALID, "where a queue forwards to is up to %d bytes of UTF-8",
                         RM_MAX_FORWARD_BYTES);
-    rm_forward forward;
+    rm_destination destinations[RM_MAX_FORWARD_SITES];
+    rm_policy policy;
+    size_t count;
     if (size > 0)
-        RMI_TRY(rm_forward_parse(options->forward_to, &forward));
+        RMI_TRY(
+            rm_destinations_parse(options->forward_to, &policy, destinations, RM_MAX_FORWARD_SITES, &count));
     if (strcmp(name, RM_DEAD_QUEUE) == 0 && (options->max_deliveries != 0 || is_set(options->backout_queue) ||
                                              size > 0 || options->default_ttl_ms != 0))
         return rmi_fail(RM_INVALID,

@@ -25,6 +25,22 @@ RM_UNIT_TEST(destinations_are_parsed_or_refused_with_the_cause)
         RM_EXPECT_ERROR(rm_forward_parse(bad[i][0], &forward), RM_INVALID, bad[i][1]);
 }
 
+RM_TEST(a_queue_may_name_a_hundred_sites)
+{
+    rm_queue_options options = RM_QUEUE_OPTIONS_INIT;
+
+    options.forward_to = "branch-office-1/incoming.orders";
+    for (int i = 2; i <= RM_MAX_FORWARD_SITES; i++)
+        options.forward_to = fx_format("%s,branch-office-%d/incoming.orders", options.forward_to, i);
+    const char *queue = fx_queue_with(&options);
+
+    if (fx_database()->durable)
+        RM_EXPECT_CONTAINS(expect_success(fx_rmctl(NULL, "queue", "show", queue)), options.forward_to);
+    RM_EXPECT_OK(rm_queue_delete(fx_connection(), queue, false));
+    options.forward_to = fx_format("%s,one-more/orders", options.forward_to);
+    RM_EXPECT_ERROR(rm_queue_create(fx_connection(), queue, &options), RM_INVALID, "at most 100 sites");
+}
+
 RM_UNIT_TEST(an_unsafe_site_is_refused)
 {
     static const char *const bad[][2] = {
