@@ -142,6 +142,8 @@ const rmi_driver rmi_mysql = {
     .lend = lend,
     .reclaim = reclaim,
     .branches = &rmi_mysql_branches,
+    .last_id_sql = "SELECT CONCAT(LAST_INSERT_ID())",
+    .set_last_id_sql = "SELECT LAST_INSERT_ID(CAST(CONVERT(? USING ascii) AS UNSIGNED))",
 
     .gate_sql = "SELECT version FROM rm_queue WHERE id = ? LOCK IN SHARE MODE",
     .gate_alone_sql = "SELECT version FROM rm_queue WHERE id = ? FOR UPDATE",

@@ -151,6 +151,10 @@ const rmi_driver rmi_postgresql = {
     .lend = lend,
     .reclaim = reclaim,
     .branches = &rmi_postgresql_branches,
+    .step_sql = "SELECT nullif(current_setting('rm.step', true), '')::bigint, "
+                "set_config('rm.step', ?::bigint::text, true)",
+    .last_id_sql = "SELECT rm_last_id()",
+    .set_last_id_sql = "SELECT rm_set_last_id(?::text)",
 
     .gate_sql = "SELECT rm_gate(?, 0)",
     .gate_alone_sql = "SELECT rm_gate(?, 1)",

@@ -216,6 +216,8 @@ const rmi_driver rmi_sqlite = {
     .end = end,
     .lend = lend,
     .reclaim = reclaim,
+    .last_id_sql = "SELECT CAST(last_insert_rowid() AS TEXT)",
+    .set_last_id_sql = "INSERT OR REPLACE INTO rm_last_id (id) VALUES (CAST(? AS INTEGER))",
 
     .gate_sql = "SELECT version FROM rm_queue WHERE id = ?",
     .gate_alone_sql = "SELECT version FROM rm_queue WHERE id = ?",

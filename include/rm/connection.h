@@ -76,11 +76,12 @@ typedef struct rm_statistics {
     uint64_t connections_lost;
     uint64_t database_connections; /**< open now, the pool's included */
     uint64_t pool_open, pool_lent, pool_waits, pool_timeouts;
+    uint64_t dropped_replies; /**< whose temporary queue had gone */
 } rm_statistics;
 
-#define RM_STATISTICS_INIT                                                       \
-    {                                                                            \
-        sizeof(rm_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 \
+#define RM_STATISTICS_INIT                                                          \
+    {                                                                               \
+        sizeof(rm_statistics), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 \
     }
 
 /** @p out must come from RM_STATISTICS_INIT. */

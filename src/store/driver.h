@@ -242,6 +242,12 @@ struct rmi_driver {
     /* Fails with RM_ROLLED_BACK unless that transaction is still open and sound. */
     rm_status (*reclaim)(rmi_link *link, int64_t mark);
     const rmi_branch_driver *branches; /* optional */
+    /* Optional, in the place of rm_step: gives a number that a rollback to a savepoint sets back, which
+     * starts as 0, and sets it to its argument. */
+    const char *step_sql;
+    /* Optional, both or neither: give the connection's last generated id as text, and take it to put it back.
+     */
+    const char *last_id_sql, *set_last_id_sql;
 
     /* ---- Rows. */
     /* Lock a queue, shared and alone, and then give its version: none or NULL if it is gone. */

@@ -1,4 +1,5 @@
 /* Moving, burying and removing rows that are already stored. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -227,7 +228,9 @@ rm_status rmi_edit_bury(rmi_tx *tx, const rmi_row *row, const char *reason, cons
         rmi_text_copy(fate.reason, sizeof fate.reason, reason);
     }
     RMI_TRY(rmi_edit_place(tx, row, &placement));
-    tx->news.dead_lettered += placement.queue != source->id;
+    if (placement.queue != source->id && tx->news.dead_lettered++ == 0)
+        (void)snprintf(tx->news.first_death, sizeof tx->news.first_death, "queue '%s': %s", source->name,
+                       reason);
     return RM_OK;
 }
 

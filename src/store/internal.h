@@ -34,7 +34,7 @@ struct rmi_store {
     rmi_worker keeper, heart, courier, doorman, watchdog;
     struct {
         atomic_uint_fast64_t sent, acknowledged, returned, dead_lettered, expired, duplicates, recovered;
-        atomic_uint_fast64_t commits, writes, claims;
+        atomic_uint_fast64_t commits, writes, claims, dropped_replies;
     } counters;
     _Atomic int64_t last_receipt, last_claim, last_temporary;
     atomic_bool only_monitors; /* has been denied rm_record */
@@ -198,7 +198,8 @@ rm_status rmi_row_complete(rmi_store *store, rmi_row *row, bool by_reference);
 
 /* ---- reference.c: bodies that senders share with receivers in this process. */
 
-void rmi_reference_offer(const rmi_store *store, const rmi_stored *stored);
+/* Adds the offer's number to the origin. */
+void rmi_reference_offer(const rmi_store *store, rmi_stored *stored);
 void rmi_reference_withdraw(const rmi_store *store, const rmi_stored *stored);
 /* Gives the row the sender's body, if that is on offer and wanted. A claimed row uses the offer up. */
 void rmi_reference_adopt(const rmi_store *store, rmi_row *row, bool by_reference);

@@ -8,7 +8,7 @@
 #include "store/admin.h"
 #include "store/station.h"
 
-#define TEMPORARY_PREFIX "RM.TEMP."
+#define TEMPORARY_PREFIX RMI_TEMPORARY_PREFIX
 /* A deeper queue is emptied in batches before it is deleted, so that no statement outlasts reply_timeout. */
 #define MOST_DROPPED_AT_ONCE 2000
 

@@ -1,5 +1,11 @@
 /* Bodies sent by reference, on offer to receivers in this process. The database has each one too, so an
- * offer that is dropped only costs a read. */
+ * offer that is dropped only costs a read.
+ *
+ * A message's id does not identify its body, since whoever forwards it may keep the one and change the other.
+ * So each offer has a number, which is stored as a fourth part of the origin, where no forwarding copies it.
+ */
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
@@ -10,7 +16,7 @@
 
 typedef struct offer {
     struct offer_key {
-        int64_t store_id;
+        int64_t store_id, number;
         unsigned char id[RMI_ID_BYTES];
     } key;
     const rmi_store *sender;
@@ -21,11 +27,34 @@ typedef struct offer {
 static offer *offers;
 static atomic_size_t offered_bytes;
 
+/* 0 if it has none. */
+static int64_t number_of(const rmi_stored *stored)
+{
+    const char *rest = stored->origin;
+    for (int part = 0; part < 3 && rest != NULL; part++)
+        rest = strchr(rest + (part > 0), '\t');
+    return rest == NULL ? 0 : strtoll(rest + 1, NULL, 16);
+}
+
+static bool give_number(const rmi_store *store, rmi_stored *stored)
+{
+    static _Atomic int64_t last_number;
+    enum { NUMBER_BYTES = sizeof "\t0123456789abcdef" };
+    size_t size = strlen(stored->origin);
+    char *origin = realloc(stored->origin, size + NUMBER_BYTES);
+    if (origin == NULL)
+        return false;
+    (void)snprintf(origin + size, NUMBER_BYTES, "\t%" PRIx64, store->database.owner + ++last_number);
+    stored->origin = origin;
+    return true;
+}
+
 // NOLINTBEGIN(clang-analyzer-*): it cannot follow uthash
 static offer *find(const rmi_store *store, const rmi_stored *stored, struct offer_key *key)
 {
     offer *found;
     key->store_id = store->database.store_id;
+    key->number = number_of(stored);
     memcpy(key->id, stored->id, sizeof key->id);
     HASH_FIND(hh, offers, key, sizeof *key, found);
     return found;
@@ -41,17 +70,14 @@ static void drop(offer *dropped)
     free(dropped);
 }
 
-void rmi_reference_offer(const rmi_store *store, const rmi_stored *stored)
+void rmi_reference_offer(const rmi_store *store, rmi_stored *stored)
 {
-    offer *made = stored->body == NULL ? NULL : calloc(1, sizeof *made);
+    offer *made = stored->body == NULL || !give_number(store, stored) ? NULL : calloc(1, sizeof *made);
     if (made == NULL)
         return;
     rmi_process_lock();
-    offer *twin = find(store, stored, &made->key);
-    if (twin == NULL)
+    if (find(store, stored, &made->key) == NULL)
         HASH_ADD(hh, offers, key, sizeof made->key, made);
-    /* Two bodies under one id: neither can be trusted to be the stored one. */
-    drop(twin);
     if (made->hh.tbl != NULL) {
         made->sender = store;
         made->body = rmi_body_share(stored->body);

@@ -34,7 +34,7 @@ int rmi_key_compare(const rmi_key *a, const rmi_key *b);
 typedef struct rmi_send {
     int64_t queue, queue_version;
     bool plain; /* as of that version, a send to the queue is only an insert */
-    bool by_reference;
+    bool by_reference, droppable;
     int64_t group_lane, correlation;
     rmi_time expires; /* RMI_NEVER without a time to live */
     int64_t delay_ms;
@@ -83,6 +83,7 @@ typedef struct rmi_row {
     struct rmi_claim *claim;
     int64_t follows_id; /* if known, that of the claim's previous row */
     bool provisional;   /* claimed inside the application's transaction, so undone with it */
+    uint64_t lent_by;   /* the id of the work, while the row is a loan */
     bool has_turn;      /* delivered from a serial queue */
     int64_t keep_ms;    /* once consumed, if that is longer than its queue's */
     /* On its way back. */

@@ -162,8 +162,14 @@ void rmi_store_report(rmi_store *store, rm_status status)
         store->hooks.trouble(store->hooks.context, status, trouble.text);
 }
 
+void rmi_store_count_dropped_reply(rmi_store *store)
+{
+    store->counters.dropped_replies++;
+}
+
 void rmi_store_statistics(rmi_store *store, rm_statistics *out)
 {
+    out->dropped_replies = store->counters.dropped_replies;
     out->sent = store->counters.sent;
     out->acknowledged = store->counters.acknowledged;
     out->returned = store->counters.returned;

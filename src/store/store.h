@@ -40,6 +40,7 @@ rm_status rmi_store_set_client_id(rmi_store *store, const char *client_id);
 rm_status rmi_store_settle(rmi_store *store, const char *token, bool *out_committed);
 const char *rmi_store_last_doubt_token(void);
 void rmi_store_statistics(rmi_store *store, rm_statistics *out);
+void rmi_store_count_dropped_reply(rmi_store *store);
 
 /* Who is given grants. Either may be NULL. */
 typedef struct rmi_roles {
@@ -50,6 +51,8 @@ rm_status rmi_schema_deploy(const rmi_config *config, rmi_roles roles);
 rm_status rmi_schema_get_sql(const rmi_config *config, rmi_roles roles, char **out);
 
 /* ---- Queues. These check names and attributes themselves. */
+
+#define RMI_TEMPORARY_PREFIX "RM.TEMP."
 
 /* A copy of a queue's definition. The three texts of `options` are NULL: see the arrays. */
 typedef struct rmi_queue {
@@ -99,12 +102,15 @@ typedef struct rmi_send_terms {
     const char *dedup_key; /* may be NULL */
     int64_t dedup_fingerprint;
     bool by_reference;
+    bool droppable; /* if its queue has gone by the commit, that drops it and counts a dropped reply */
 } rmi_send_terms;
 
 /* Buffers a stamped message, after checking it against the queue. A failure leaves the work as it was. */
 rm_status rmi_work_send(rmi_work *work, rmi_queue *queue, const rm_message *message,
                         const rmi_send_terms *terms);
 rm_status rmi_work_change_record(rmi_work *work, const rm_record_change *change);
+/* The number of sends that await the commit. */
+size_t rmi_work_unsent(const rmi_work *work);
 /* The number of received messages that await a decision. */
 size_t rmi_work_held(const rmi_work *work);
 /* The highest delivery count among them. */
@@ -140,12 +146,27 @@ void rmi_store_flush(rmi_store *store);
 void rmi_work_rollback(rmi_work *work, const rmi_return *how);
 /* Returns only the last @p count received messages. */
 void rmi_work_return_last(rmi_work *work, size_t count, const rmi_return *how);
+/* Whether the last send or commit, which failed with @p status, may succeed later as it is. */
+bool rmi_work_must_wait(const rmi_work *work, rm_status status);
+/* The rollback that follows is no fault of the received messages, and will not count their deliveries. */
+void rmi_work_spare(rmi_work *work);
+
+/* Call before each send, take and record change, and with @p last before a commit or prepare. Undoes what a
+ * rollback to one of the application's savepoints has covered. */
+rm_status rmi_work_follow_savepoints(rmi_work *work, bool last);
+/* Call before the take of a callback's message. */
+void rmi_work_begin_callback(rmi_work *work);
+/* Undoes that take and all that followed. False if SQL from before made it roll back the rest too. */
+bool rmi_work_undo_callback(rmi_work *work, const rmi_return *how);
 
 /* Begin the database's transaction if need be, and give an SQLHDBC and an SQLHSTMT in it. */
 rm_status rmi_work_lend(rmi_work *work, void **out_handle);
 rm_status rmi_work_lend_statement(rmi_work *work, const char *sql, void **out_statement);
 /* Runs the application's SQLHSTMT, which must be of the transaction that is open. */
 rm_status rmi_work_execute_lent(rmi_work *work, void *statement);
+/* Rolls back, but keeps a lent handle from everybody else, since a thread may still be running SQL on it.
+ * The work can then only be freed. */
+void rmi_work_revoke(rmi_work *work);
 
 /* ---- Two-phase commit. */
 
@@ -196,6 +217,8 @@ void rmi_consumer_free(rmi_consumer *consumer);
  * same identity. Waits until @p deadline (0: not at all), through an outage too.
  * RM_NO_MESSAGE at the deadline or while paused; RM_INHIBITED or RM_UNAVAILABLE if that is why. */
 rm_status rmi_consumer_take(rmi_consumer *consumer, rmi_work *work, rmi_time deadline, rm_message **out);
+/* The same, and leaves the last generated id of the application's handle as it was. */
+rm_status rmi_work_take(rmi_work *work, rmi_consumer *consumer, rmi_time deadline, rm_message **out);
 /* From any thread. While paused, a take returns at once. Resuming calls `ready`. */
 void rmi_consumer_pause(rmi_consumer *consumer, bool paused);
 /* As rm_receiver_get_fd(). */

@@ -29,6 +29,13 @@ void rmi_news_publish(rmi_store *store, const rmi_news *news)
         store->counters.dead_lettered += news->dead_lettered;
         store->counters.expired += news->expired;
     }
+    if (news->dead_lettered == 1)
+        rmi_store_log(store, RM_LOG_WARNING, "a message became a dead letter (%s); see 'rmctl dead list'",
+                      news->first_death);
+    else if (news->dead_lettered > 1)
+        rmi_store_log(store, RM_LOG_WARNING,
+                      "%llu messages became dead letters (the first in %s); see 'rmctl dead list'",
+                      (unsigned long long)news->dead_lettered, news->first_death);
     if (news->timer_ms > 0)
         rmi_timers_expect(store, rmi_deadline(news->timer_ms));
     if (news->bits != 0) {

@@ -12,6 +12,7 @@ typedef struct rmi_news {
     int64_t queues[8];
     int64_t timer_ms; /* 0, or how soon the timers have something to do */
     uint64_t dead_lettered, expired;
+    char first_death[RM_MAX_QUEUE_NAME_BYTES + 32]; /* its queue and cause, for the log */
 } rmi_news;
 
 void rmi_news_add(rmi_news *news, int64_t queue);
