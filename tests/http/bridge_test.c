@@ -55,7 +55,7 @@ RM_TEST(headers_and_typed_properties_pass_both_ways)
                   fx_format(TEXT_TYPE "x-msg-correlID: 0x:00AB\r\nx-msg-priority: HIGH\r\n"
                                       "x-msg-persistence: NON_PERSISTENT\r\nx-msg-expiry: 600000\r\n"
                                       "x-msg-replyTo: /msg/queue/replies/\r\nx-msg-format: CUSTOM\r\n"
-                                      "x-msg-usr: %s\r\nx-msg-usr: more;1;i4\r\nx-msg-misspelt: 1\r\n"
+                                      "x-msg-usr: %s\r\nx-msg-usr: more;1;i4\r\n"
                                       "traceparent: " TRACEPARENT "\r\ntracestate: a=b\r\n"
                                       "x-msg-require-headers: msgId\r\n",
                             properties),
@@ -220,34 +220,4 @@ RM_TEST(a_batch_is_sent_whole_or_not_at_all)
                                "traceparent"),
                    TRACEPARENT);
     EXPECT_REPLY(http_call(rmd, "DELETE", path, "", ""), 504, "");
-}
-
-RM_TEST(every_operation_of_the_openapi_file_is_served)
-{
-    http_server rmd = rmd_start(NULL);
-    const char *queue = fx_queue(), *pattern, *method;
-    json_t *item, *operation;
-    int count = 0;
-    json_t *paths = json_object_get(http_json(http_call(rmd, "GET", "/openapi.json", "", "")), "paths");
-
-    json_object_foreach (paths, pattern, item) {
-        const char *path = fx_format("%.*s%s", (int)strcspn(pattern, "{"), pattern,
-                                     strstr(pattern, "{id}") != NULL ? "0/ack"
-                                     : strchr(pattern, '{') != NULL  ? queue
-                                                                     : "");
-
-        json_object_foreach (item, method, operation) {
-            if (!json_is_object(operation))
-                continue;
-
-            const char *verb = *method == 'p' ? "POST" : *method == 'g' ? "GET" : "DELETE";
-            http_reply reply =
-                http_call(rmd, verb, path, "", *method == 'p' && strstr(path, "batch") != NULL ? "[]" : "");
-
-            if (json_object_get(json_object_get(operation, "responses"), fx_format("%d", reply.code)) == NULL)
-                RM_ABORT("%s %s gave %d, which is not described", verb, path, reply.code);
-            count++;
-        }
-    }
-    RM_EXPECT_INT(count, 9);
 }

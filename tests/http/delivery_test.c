@@ -1,4 +1,4 @@
-/* Long polls, clients that hang up, and leases: no message may be lost. */
+/* Long polls, and clients that hang up: no message may be lost. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,6 @@
 #include "support/shorthand.h"
 
 #define WAIT "x-msg-wait: 600000\r\n"
-#define LEASE "x-msg-lease: 600000\r\n"
 
 static void expect_delivery(http_server rmd, const char *queue, const char *text, bool redelivered)
 {
@@ -132,52 +131,6 @@ RM_TEST(a_reply_that_is_not_read_to_its_end_consumes_nothing)
         expect_delivery(rmd, queue, "xxx", true);
         RM_EXPECT_INT(fx_depth(queue), 0);
     }
-}
-
-static http_reply settle(http_server rmd, http_reply lease, const char *verb, const char *headers)
-{
-    return http_call(rmd, "POST", fx_format("/msg/lease/%s/%s", http_header(lease, "x-msg-lease-id"), verb),
-                     headers, "");
-}
-
-RM_TEST(a_lease_holds_its_messages_until_it_is_acknowledged)
-{
-    http_server rmd = rmd_start(NULL);
-    const char *queue = fx_queue(), *path = queue_path(queue);
-
-    EXPECT_REPLY(http_call(rmd, "POST", batch_path(queue), "", "[{\"text\":\"one\"},{\"text\":\"two\"}]"),
-                 200, "");
-
-    http_reply lease = http_call(rmd, "DELETE", batch_path(queue), LEASE, "");
-
-    RM_EXPECT_INT(json_array_size(http_json(lease)), 2);
-    EXPECT_REPLY(http_call(rmd, "DELETE", path, "", ""), 504, "");
-    EXPECT_REPLY(http_call(rmd, "GET", path, LEASE, ""), 400, "goes with DELETE");
-    EXPECT_REPLY(settle(rmd_as(rmd, (rm_user){.admin = true}), lease, "ack", ""), 410, "");
-    EXPECT_REPLY(settle(rmd, lease, "nack", ""), 404, "/release");
-    RM_EXPECT_INT(rmd_metric(rmd, "rmd_leases"), 1);
-    RM_EXPECT_INT(fx_depth(queue), 2);
-    EXPECT_REPLY(settle(rmd, lease, "ack", ""), 204, "");
-    RM_EXPECT_INT(fx_depth(queue), 0);
-    EXPECT_REPLY(settle(rmd, lease, "ack", ""), 410, "settled already");
-}
-
-RM_TEST(a_lease_that_is_released_or_runs_out_redelivers)
-{
-    http_server rmd = rmd_start(NULL);
-    const char *queue = fx_queue(), *path = queue_path(queue);
-
-    fx_put(queue, "released");
-    EXPECT_REPLY(settle(rmd, http_call(rmd, "DELETE", path, WAIT LEASE, ""), "release", ""), 204, "");
-    expect_delivery(rmd, queue, "released", true);
-
-    fx_put(queue, "forgotten");
-
-    http_reply lease = http_call(rmd, "DELETE", path, WAIT LEASE, "");
-
-    EXPECT_REPLY(settle(rmd, lease, "extend", "x-msg-lease: 1\r\n"), 204, "");
-    expect_delivery(rmd, queue, "forgotten", true);
-    EXPECT_REPLY(settle(rmd, lease, "ack", ""), 410, "ran out");
 }
 
 static void expect_next(http_server rmd, const char *path, const char *text)

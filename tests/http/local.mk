@@ -9,6 +9,8 @@ tests_http_run_SOURCES = \
 	%D%/bridge_test.c \
 	%D%/client.c %D%/client.h \
 	%D%/delivery_test.c \
+	%D%/lease_test.c \
+	%D%/openapi_test.c \
 	%D%/server_test.c \
 	%D%/text_test.c \
 	%D%/tls_test.c

@@ -12,6 +12,8 @@
 /* Common clients give up on a reply with more, and by then a message would be consumed. */
 #define MAX_REPLY_HEADER_BYTES 15000
 #define MAX_BATCH_BYTES ((size_t)16 * 1024 * 1024)
+/* Room for a stack trace, of which the library keeps the beginning. */
+#define MAX_ERROR_BYTES ((size_t)1024 * 1024)
 
 extern const char rmi_bridge_openapi_json[];
 extern const size_t rmi_bridge_openapi_json_size;
@@ -31,7 +33,16 @@ bool bridge_queue_of(rmd_request *request, rm_action action, char out[RM_MAX_QUE
     }
     memcpy(out, tail, size);
     out[size] = '\0';
-    return rmd_request_require(request, action, out);
+    return rmd_request_require(request, action, out) && bridge_accept_headers(request);
+}
+
+bool bridge_accept_headers(rmd_request *request)
+{
+    rm_status status = bridge_check_headers(rmd_request_head(request));
+
+    if (status != RM_OK)
+        rmd_reply_failure(request, status);
+    return status == RM_OK;
 }
 
 rm_status bridge_reply_headers(rmd_request *request, const rm_message *message)
@@ -75,7 +86,10 @@ static const rmd_route routes[] = {
     {"POST", "/msg/batch/*", bridge_post_batch, MAX_BATCH_BYTES, RM_ACTION_SEND, .on_loop = true},
     {"GET", "/msg/batch/*", bridge_fetch_batch, 0, RM_ACTION_RECEIVE, .on_loop = true},
     {"DELETE", "/msg/batch/*", bridge_fetch_batch, 0, RM_ACTION_RECEIVE, .on_loop = true},
-    {"POST", "/msg/lease/*", bridge_settle_lease, 0, RM_ACTION_RECEIVE, .on_loop = true},
+    {"POST", "/msg/receive/*", bridge_fetch, 0, RM_ACTION_RECEIVE, .on_loop = true},
+    {"POST", "/msg/receive-batch/*", bridge_fetch_batch, 0, RM_ACTION_RECEIVE, .on_loop = true},
+    {"GET", "/msg/consumed/*", bridge_fetch_consumed, 0, RM_ACTION_RECEIVE, .on_loop = true},
+    {"POST", "/msg/lease/*", bridge_settle_lease, MAX_ERROR_BYTES, RM_ACTION_RECEIVE, .on_loop = true},
     {"POST", "/msg/topic/*", refuse_topic, RM_MAX_PROPERTY_BYTES, RM_ACTION_SEND, .on_loop = true},
     {"DELETE", "/msg/topic/*", refuse_topic, 0, RM_ACTION_RECEIVE, .on_loop = true},
     {"GET", "/openapi.json", describe, .on_loop = true},

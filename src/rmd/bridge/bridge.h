@@ -16,6 +16,8 @@ extern bridge_counters bridge_counts;
 
 /* The queue that the path names. False if the request has been refused. */
 bool bridge_queue_of(rmd_request *request, rm_action action, char out[RM_MAX_QUEUE_NAME_BYTES + 1]);
+/* False if the request has been refused for an `x-msg-` header. */
+bool bridge_accept_headers(rmd_request *request);
 /* Adds the headers that the request asks for. RM_TOO_LARGE, adding none, if clients would choke on them. */
 rm_status bridge_reply_headers(rmd_request *request, const rm_message *message);
 
@@ -26,8 +28,10 @@ void bridge_post_batch(rmd_request *request);
 
 /* ---- fetch.c */
 
+/* A GET browses, a DELETE consumes and a POST leases. */
 void bridge_fetch(rmd_request *request);
 void bridge_fetch_batch(rmd_request *request);
+void bridge_fetch_consumed(rmd_request *request);
 /* Ends the waiting polls, and lets no more wait. */
 void bridge_drain_polls(void);
 

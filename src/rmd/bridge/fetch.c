@@ -15,6 +15,8 @@
 #define WATCHERS_PER_LINE 4
 /* A browser has no descriptor to watch. */
 #define BROWSE_AGAIN_MS 200
+/* What is consumed without a lease may never have reached the program that asked. */
+#define KEEP_MS ((int64_t)24 * 60 * 60 * 1000)
 
 struct fetch {
     bridge_take take;
@@ -142,15 +144,21 @@ static void settle(void *context, bool delivered)
 {
     struct fetch *fetch = context;
     bridge_take *take = &fetch->take;
+    rm_rollback_options hung_up = RM_ROLLBACK_OPTIONS_INIT;
 
-    if (!delivered)
+    hung_up.delay_ms = 0;
+    hung_up.error = "an HTTP client hung up on the reply";
+    if (!delivered) {
+        (void)rm_session_rollback_with(take->session, &hung_up);
         rmd_log(RM_LOG_WARNING, "a client hung up on a reply; %zu message(s) return to queue '%s'",
                 take->count, take->queue);
-    else if (rm_session_commit(take->session) != RM_OK)
+    } else if (rm_session_keep(take->session, KEEP_MS) != RM_OK ||
+               rm_session_commit(take->session) != RM_OK) {
         rmd_log(RM_LOG_ERROR, "%zu message(s) of queue '%s' went out but may be delivered again: %s",
                 take->count, take->queue, rm_last_error());
-    else
+    } else {
         bridge_spare_offer(take);
+    }
     take->count = 0;
     free_fetch(fetch);
 }
@@ -287,7 +295,11 @@ static rm_status prepare(struct fetch *fetch)
 
     RMI_TRY(bridge_read_wish(rmd_request_head(fetch->take.request), wish));
     if (wish->lease_ms > 0 && fetch->take.browse)
-        return rmi_fail(RM_INVALID, "x-msg-lease goes with DELETE; a GET takes nothing");
+        return rmi_fail(RM_INVALID, "a GET takes nothing; for a lease, POST to /msg/receive/");
+    if (wish->wait_ms > 0 && fetch->take.consumed)
+        return rmi_fail(RM_INVALID, "x-msg-wait does not go with consumed messages");
+    if (wish->lease_ms == 0 && strcmp(rmd_request_method(fetch->take.request), "POST") == 0)
+        wish->lease_ms = BRIDGE_DEFAULT_LEASE_MS;
     if (wish->lease_ms > 0 && !bridge_has_room_for_lease()) {
         fetch->take.busy = "too many leases are open; acknowledge or release some";
         return RM_TIMEOUT;
@@ -299,11 +311,10 @@ static rm_status prepare(struct fetch *fetch)
     return fetch->event == NULL ? rmi_no_memory() : RM_OK;
 }
 
-static void begin(rmd_request *request, bool batch)
+static void begin(rmd_request *request, bridge_take take)
 {
-    bridge_take take = {
-        .request = request, .batch = batch, .browse = strcmp(rmd_request_method(request), "GET") == 0};
-
+    take.request = request;
+    take.browse = strcmp(rmd_request_method(request), "GET") == 0;
     if (!bridge_queue_of(request, RM_ACTION_RECEIVE, take.queue))
         return;
 
@@ -328,10 +339,15 @@ static void begin(rmd_request *request, bool batch)
 
 void bridge_fetch(rmd_request *request)
 {
-    begin(request, false);
+    begin(request, (bridge_take){.batch = false});
 }
 
 void bridge_fetch_batch(rmd_request *request)
 {
-    begin(request, true);
+    begin(request, (bridge_take){.batch = true});
+}
+
+void bridge_fetch_consumed(rmd_request *request)
+{
+    begin(request, (bridge_take){.batch = true, .consumed = true});
 }

@@ -11,6 +11,8 @@
 #define BRIDGE_QUEUE_PATH "/msg/queue/"
 #define BRIDGE_MAX_WAIT_MS 3600000
 #define BRIDGE_MAX_LEASE_MS 3600000
+#define BRIDGE_DEFAULT_LEASE_MS 300000
+#define BRIDGE_MAX_DELAY_MS ((int64_t)100 * 366 * 86400000)
 #define BRIDGE_MAX_BATCH 1000
 
 /* MQ's two descriptor fields that JMS lacks are kept as properties. */
@@ -18,6 +20,9 @@
 #define BRIDGE_ENCODING_PROPERTY "mqEncoding"
 /* Of a bytes body whose Content-Type has parameters. */
 #define BRIDGE_CONTENT_TYPE_PROPERTY "httpContentType"
+
+/* Refuses an `x-msg-` header that is unknown, or that takes one value and is given twice. */
+rm_status bridge_check_headers(const rmd_head *head);
 
 /* Sets on @p message and @p options what the headers of a POST say. */
 rm_status bridge_read_send_headers(const rmd_head *head, rm_message *message, rm_send_options *options);

@@ -13,12 +13,47 @@
 
 #define BLANKS " \t"
 #define MAX_HEX_ID_DIGITS 48
-#define LONGEST_MS ((int64_t)100 * 366 * 86400000)
 #define DEFAULT_BATCH 100
 
 static rm_status blame(rm_status status, const char *header)
 {
     return status == RM_OK ? RM_OK : rmi_fail(status, "%s: %s", header, rm_last_error());
+}
+
+/* Those of replies too, so that a received message can be posted again as it is. */
+static bool is_known(const char *name)
+{
+    static const char *const names[] = {
+        "class", "correlId",    "delay",   "encoding",        "expiry",      "format",
+        "lease", "lease-id",    "max",     "msgId",           "persistence", "priority",
+        "range", "redelivered", "replyTo", "require-headers", "selector",    "timestamp",
+        "type",  "usr",         "wait"};
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strncasecmp(name, "x-msg-", 6) == 0 && strcasecmp(name + 6, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool is_list(const char *name)
+{
+    return strcasecmp(name, "x-msg-usr") == 0 || strcasecmp(name, "x-msg-require-headers") == 0;
+}
+
+rm_status bridge_check_headers(const rmd_head *head)
+{
+    for (size_t i = 0; i < head->header_count; i++) {
+        const char *name = head->headers[i].name;
+        bool is_ours = strncasecmp(name, "x-msg", 5) == 0 || strncasecmp(name, "x_msg", 5) == 0;
+
+        if (is_ours && !is_known(name))
+            return rmi_fail(RM_INVALID,
+                            "the header %.64s is unknown; /openapi.json lists those that there are", name);
+        if ((is_ours || strcasecmp(name, "Idempotency-Key") == 0) && !is_list(name) &&
+            rmd_head_next(head, name, &(size_t){i + 1}) != NULL)
+            return rmi_fail(RM_INVALID, "the header %s is given twice", name);
+    }
+    return RM_OK;
 }
 
 /* NULL also where the header is empty, or holds MQ's word for "not set". */
@@ -230,8 +265,8 @@ static rm_status read_terms(const rmd_head *head, rm_send_options *options)
     if (expiry != NULL && strcmp(expiry, "UNLIMITED") == 0)
         options->ttl_ms = 0;
     else if (expiry != NULL)
-        RMI_TRY(bridge_read_number(head, "x-msg-expiry", 0, LONGEST_MS, &options->ttl_ms));
-    RMI_TRY(bridge_read_number(head, "x-msg-delay", 0, LONGEST_MS, &options->delay_ms));
+        RMI_TRY(bridge_read_number(head, "x-msg-expiry", 0, BRIDGE_MAX_DELAY_MS, &options->ttl_ms));
+    RMI_TRY(bridge_read_number(head, "x-msg-delay", 0, BRIDGE_MAX_DELAY_MS, &options->delay_ms));
     return read_priority(head, &options->priority);
 }
 
@@ -323,6 +358,9 @@ rm_status bridge_read_wish(const rmd_head *head, bridge_wish *out)
     *out = (bridge_wish){.max_messages = DEFAULT_BATCH};
     if (given(head, "x-msg-wait", "NO_WAIT") != NULL)
         RMI_TRY(bridge_read_number(head, "x-msg-wait", 0, BRIDGE_MAX_WAIT_MS, &out->wait_ms));
+    /* As from a variable that was not set. Its sender does not want the message consumed. */
+    if (rmd_head_find(head, "x-msg-lease") != NULL && given(head, "x-msg-lease", "") == NULL)
+        return rmi_fail(RM_INVALID, "x-msg-lease is empty");
     RMI_TRY(bridge_read_number(head, "x-msg-lease", 1, BRIDGE_MAX_LEASE_MS, &out->lease_ms));
     RMI_TRY(bridge_read_number(head, "x-msg-max", 1, BRIDGE_MAX_BATCH, &out->max_messages));
     RMI_TRY(read_range(head, out));

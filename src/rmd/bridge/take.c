@@ -92,12 +92,30 @@ static rm_status open_source(bridge_take *take, rm_browser **out_browser)
     return rm_receiver_open_with(take->session, take->queue, take->wish.selector, &options, &take->receiver);
 }
 
+static bool has_room(const bridge_take *take)
+{
+    return evbuffer_get_length(rmd_reply_buffer(take->request)) < ENOUGH_BATCH_BYTES;
+}
+
+static rm_status end_batch(bridge_take *take)
+{
+    (void)rmd_reply_header(take->request, "Content-Type", "application/json");
+    return add(take, "\n]\n", 3);
+}
+
+/* A message that has failed before goes alone, so that its next failure counts against no other. */
+static bool goes_alone(const bridge_take *take, const rm_message *message)
+{
+    bool redelivered = false;
+
+    return !take->browse && rm_message_get_redelivered(message, &redelivered) == RM_OK && redelivered;
+}
+
 static rm_status gather(bridge_take *take, rm_browser *browser)
 {
     size_t most = take->batch ? (size_t)take->wish.max_messages : 1;
 
-    for (size_t count = 0;
-         count < most && evbuffer_get_length(rmd_reply_buffer(take->request)) < ENOUGH_BATCH_BYTES; count++) {
+    for (size_t count = 0; count < most && has_room(take); count++) {
         rm_message *message = NULL;
         rm_status status = take->browse ? rm_browser_next(browser, &message)
                                         : rm_receiver_receive(take->receiver, RM_NO_WAIT, &message);
@@ -105,15 +123,45 @@ static rm_status gather(bridge_take *take, rm_browser *browser)
         if (status == RM_NO_MESSAGE && count > 0)
             break;
         RMI_TRY(status);
-        take->count += !take->browse;
-        status = take->batch ? add_element(take, message, count == 0) : add_whole(take, message);
+        if (goes_alone(take, message))
+            most = 1;
+        if (count < most) {
+            take->count += !take->browse;
+            status = take->batch ? add_element(take, message, count == 0) : add_whole(take, message);
+        } else {
+            status = rm_session_hand_back(take->session, 1);
+        }
         rm_message_free(message);
         RMI_TRY(status);
     }
-    if (!take->batch)
-        return RM_OK;
-    (void)rmd_reply_header(take->request, "Content-Type", "application/json");
-    return add(take, "\n]\n", 3);
+    return take->batch ? end_batch(take) : RM_OK;
+}
+
+static bool is_empty(const bridge_take *take)
+{
+    return evbuffer_get_length(rmd_reply_buffer(take->request)) == 0;
+}
+
+static rm_status add_consumed(const rm_message_info *info, void *take)
+{
+    RMI_TRY(add_element(take, info->message, is_empty(take)));
+    return has_room(take) ? RM_OK : RM_NO_MESSAGE;
+}
+
+static rm_status gather_consumed(bridge_take *take)
+{
+    rm_message_filter filter = RM_MESSAGE_FILTER_INIT;
+
+    filter.queue = take->queue;
+    filter.selector = take->wish.selector;
+    filter.states = RM_MESSAGE_CONSUMED;
+    filter.limit = take->wish.max_messages;
+
+    rm_status status = rm_admin_list_messages(bridge_connection, &filter, add_consumed, take);
+
+    if (status != RM_OK && status != RM_NO_MESSAGE)
+        return status;
+    return is_empty(take) ? RM_NO_MESSAGE : end_batch(take);
 }
 
 /* Receivers without a selector or a buffer of their own are all alike, and share what they claim. */
@@ -146,6 +194,8 @@ static rm_status attempt(bridge_take *take)
 rm_status bridge_take_attempt(bridge_take *take)
 {
     RMI_TRY(reserve(take, 0));
+    if (take->consumed)
+        return gather_consumed(take);
     if (!is_plain(take)) {
         bridge_spares_close(take->queue);
     } else if (take->session == NULL && bridge_spare_borrow(take)) {

@@ -10,6 +10,7 @@ typedef struct bridge_take {
     char queue[RM_MAX_QUEUE_NAME_BYTES + 1];
     bridge_wish wish;
     bool browse, batch;
+    bool consumed; /* browses the copies that are kept of consumed messages */
 
     /* Kept from one attempt to the next. The session holds what was received until it is settled. */
     rm_session *session;
