@@ -21,6 +21,10 @@ static void expect_to_take_from_gsoap(const test_site *osaka, const char *token)
 static proxy_fault lose_some(const char *request, size_t size, void *batches)
 {
     (void)size;
+    /* Apache CXF takes no CloseSequence without it. */
+    if (strstr(request, "<r:CloseSequence>") != NULL)
+        RM_EXPECT_CONTAINS(request, "<r:LastMsgNumber>");
+
     int number = strstr(request, "<r:MessageNumber>") == NULL ? 0 : ++*(atomic_int *)batches;
 
     return number == 1 ? PROXY_LOSE_REPLY : number == 3 ? PROXY_LOSE_REQUEST : PROXY_PASS;

@@ -195,6 +195,20 @@ RM_UNIT_TEST(an_envelope_is_read_in_the_charset_of_its_content_type)
     RM_EXPECT_CONTAINS(post_raw(&self, "application/soap+xml", latin), "not UTF-8");
 }
 
+RM_UNIT_TEST(a_fault_tells_a_peer_nothing_of_the_store)
+{
+    caller self = call_new_site(NS_SOAP12);
+    SQLHDBC handle = fx_odbc_connect(self.site->store->odbc);
+
+    fx_sql(handle, "CREATE TRIGGER no BEFORE INSERT ON rm_message BEGIN SELECT RAISE(ABORT, 'inner'); END");
+
+    const char *reply = transfer(&self, 1, "orders", ONE);
+
+    RM_EXPECT_CONTAINS(reply, "log says why");
+    RM_EXPECT_LACKS(reply, "sqlite:");
+    fx_await(self.site->rmd, "inner");
+}
+
 /* A request as rmd makes them: its digest covers all from the Body on. */
 static const char *transfer_as_rmd(const caller *self, const char *messages)
 {
