@@ -164,7 +164,8 @@ static rmd_outcome read_chunk_line(rmd_request *request, struct evbuffer *input)
     char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_CRLF_STRICT);
     rmd_outcome outcome = RMD_NOT_YET;
 
-    if ((line == NULL ? evbuffer_get_length(input) : size) > MAX_CHUNK_LINE_BYTES)
+    /* An unfinished line may have its CR already. */
+    if (line == NULL ? evbuffer_get_length(input) > MAX_CHUNK_LINE_BYTES + 1 : size > MAX_CHUNK_LINE_BYTES)
         outcome = refuse(request, 400, "the line before a chunk is too long");
     else if (line != NULL)
         outcome = take_chunk_line(request, line, size);

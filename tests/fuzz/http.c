@@ -70,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     (void)rmd_parse_chunk_size(text, head_size, &(uint64_t){0});
     if (rmd_head_parse(text, head_size, &head) == 0) {
         FUZZ_EXPECT(!head.chunked || head.content_length == 0);
+        (void)bridge_check_headers(&head);
         (void)bridge_read_wish(&head, &wish);
         free(wish.selector);
         if (bridge_read_content(&head, input + head_size, size - head_size, &message) == RM_OK &&

@@ -4,5 +4,5 @@ EXTRA_DIST += \
 	%D%/json.c %D%/json.seeds \
 	%D%/selector.c %D%/selector.seeds \
 	%D%/stored.c %D%/stored.seeds
-EXTRA_DIST += %D%/http.c %D%/http.seeds
+EXTRA_DIST += %D%/connection.c %D%/connection.seeds %D%/http.c %D%/http.seeds
 EXTRA_DIST += %D%/mime.c %D%/mime.seeds %D%/soap.c %D%/soap.seeds
