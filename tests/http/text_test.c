@@ -141,6 +141,17 @@ RM_UNIT_TEST(a_long_reply_to_is_not_cut_short)
     RM_EXPECT_TEXT(headers_of(message, "replyTo"), line);
 }
 
+RM_UNIT_TEST(the_path_of_a_reply_queue_is_percent_encoded_like_any_other)
+{
+    rm_message *message = from_json("{\"text\":\"\"}");
+    rm_send_options options = RM_SEND_OPTIONS_INIT;
+
+    RM_EXPECT_OK(bridge_read_send_headers(head_with("x-msg-replyTo: /msg/queue/%61%3F%2541@QM/\r\n"), message,
+                                          &options));
+    RM_EXPECT_CONTAINS(to_json(message), "\"a?%41@QM\"");
+    RM_EXPECT_TEXT(headers_of(message, "replyTo"), "x-msg-replyTo: /msg/queue/a%3F%2541@QM\r\n");
+}
+
 RM_UNIT_TEST(ids_stay_text_in_a_selector)
 {
     bridge_wish wish;

@@ -1,5 +1,6 @@
 /* From the headers of a request to a message, or to a wish for one. */
 #include <ctype.h>
+#include <event2/http.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <rm/property.h>
@@ -191,9 +192,16 @@ static rm_status set_reply_to(rm_message *message, const char *text)
         return rm_message_set_reply_to(message, text);
     text += strlen(BRIDGE_QUEUE_PATH);
 
-    size_t size = strlen(text);
-    char *name = strndup(text, size - (size > 0 && text[size - 1] == '/'));
-    rm_status status = name == NULL ? rmi_no_memory() : rm_message_set_reply_to(message, name);
+    size_t size = 0;
+    char *name = evhttp_uridecode(text, 0, &size);
+
+    if (name == NULL)
+        return rmi_no_memory();
+    if (size > 0 && name[size - 1] == '/')
+        name[--size] = '\0';
+
+    rm_status status = strlen(name) == size ? rm_message_set_reply_to(message, name)
+                                            : rmi_fail(RM_INVALID, "the name holds a NUL");
 
     free(name);
     return status;

@@ -115,10 +115,16 @@ static rm_status write_field(const json_t *wanted, const char *name, const char 
 
 static rm_status write_reply_to(const json_t *wanted, const char *queue, FILE *to)
 {
-    char *path = NULL;
+    if (queue == NULL)
+        return RM_OK;
 
-    if (queue != NULL && asprintf(&path, BRIDGE_QUEUE_PATH "%s", queue) < 0)
+    char *path = malloc(sizeof BRIDGE_QUEUE_PATH + 3 * strlen(queue));
+
+    if (path == NULL)
         return rmi_no_memory();
+    /* Only what would otherwise lead to another queue is percent-encoded. */
+    for (char *end = stpcpy(path, BRIDGE_QUEUE_PATH); *queue != '\0'; queue++)
+        end += sprintf(end, strchr("%?#", *queue) != NULL ? "%%%02X" : "%c", *queue);
 
     rm_status status = write_field(wanted, "replyTo", path, to);
 
