@@ -189,6 +189,48 @@ RM_TEST(an_idempotency_key_stores_a_users_post_once)
     RM_EXPECT_INT(fx_depth(queue), 4);
 }
 
+RM_TEST(another_message_under_the_same_key_is_refused_by_any_rmd)
+{
+#define KEY "Idempotency-Key: order-17\r\n"
+#define SIX "{\"text\":\"\"},{},{},{},{},{}"
+    http_server first = rmd_start(NULL), second = rmd_start(NULL);
+    const char *queue = fx_queue(), *path = queue_path(queue), *batches = batch_path(fx_queue());
+
+    second.token = first.token;
+    EXPECT_REPLY(http_call(first, "POST", path, KEY, "pay 100"), 200, "");
+    EXPECT_REPLY(http_call(second, "POST", path, KEY, "pay 900"), 422, "another message");
+    EXPECT_REPLY(http_call(second, "POST", path, KEY "x-msg-usr: to;7;i4\r\n", "pay 100"), 422, "");
+    EXPECT_REPLY(http_call(second, "POST", path, KEY "x-msg-expiry: 600000\r\n", "pay 100"), 200, "");
+    EXPECT_REPLY(http_call(second, "POST", batch_path(queue), KEY, "[" SIX "]"), 422, "");
+    RM_EXPECT_INT(fx_depth(queue), 1);
+
+    EXPECT_REPLY(http_call(first, "POST", batches, KEY, "[" SIX "]"), 200, "\"sent\":6");
+    EXPECT_REPLY(http_call(second, "POST", batches, KEY, "[" SIX ",{}]"), 422, "");
+    EXPECT_REPLY(http_call(second, "POST", batches, KEY, "[" SIX "]"), 200, "\"sent\":0");
+}
+
+RM_TEST(of_different_posts_that_race_under_one_key_one_is_stored)
+{
+    enum { CLIENTS = 16 };
+    http_server rmd = rmd_start(NULL);
+    const char *queue = fx_queue();
+    int sockets[CLIENTS], stored = 0;
+
+    for (int i = 0; i < CLIENTS; i++)
+        sockets[i] = http_begin(rmd, "POST", queue_path(queue), KEY, fx_format("<%d>", i));
+    for (int i = 0; i < CLIENTS; i++) {
+        http_reply reply = http_finish(sockets[i]);
+
+        stored += reply.code == 200;
+        if (reply.code == 200)
+            EXPECT_REPLY(http_call(rmd, "GET", queue_path(queue), "", ""), 200, fx_format("<%d>", i));
+        else
+            EXPECT_REPLY(reply, 422, "");
+    }
+    RM_EXPECT_INT(stored, 1);
+    RM_EXPECT_INT(fx_depth(queue), 1);
+}
+
 RM_TEST(a_batch_is_sent_whole_or_not_at_all)
 {
     static const char *const wrong[][2] = {{"[{\"text\":\"a\"},{\"text\":5}]", "message 2"},

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "common/hex.h"
 #include "rmd/bridge/bridge.h"
 #include "rmd/bridge/content.h"
 #include "rmd/bridge/headers.h"
@@ -14,6 +15,8 @@
 #define MAX_SHARING_BYTES ((size_t)16 * 1024)
 #define MAX_SHARING_POSTS 256
 #define MAX_KEY_BYTES 160
+/* In hex. An export writes it as a number, which a tool that has only doubles must not change. */
+#define FINGERPRINT_DIGITS 13
 
 /* Exists while its queue has a commit under way. `waiting` is the loop's, and `taken` the worker's. */
 struct outbox {
@@ -38,6 +41,40 @@ rm_status post_open_sender(const char *queue, rm_session **out_session, rm_sende
     return rm_sender_set_async(*out, RM_OFF);
 }
 
+/* Stands for the body, and the headers that say what the message is. Its terms of delivery and its trace
+ * context may differ from one try to the next. */
+static rm_status take_fingerprint(const rmd_request *request, int64_t *out)
+{
+    static const char *const names[] = {"x-msg-usr", "x-msg-correlId", "x-msg-replyTo", "x-msg-type"};
+    char digest[33], *summary = NULL;
+    size_t size = 0;
+    const char *body = rmd_request_body(request, &size);
+
+    RMI_TRY(hex_digest(body, size, digest, sizeof digest));
+
+    FILE *to = open_memstream(&summary, &size);
+
+    if (to == NULL)
+        return rmi_no_memory();
+    (void)fputs(digest, to);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        size_t position = 0;
+
+        for (const char *value;
+             (value = rmd_head_next(rmd_request_head(request), names[i], &position)) != NULL;)
+            (void)fprintf(to, "\n%s:%s", names[i], value);
+    }
+
+    rm_status status = rmd_close_text(to);
+
+    if (status == RM_OK)
+        status = hex_digest(summary, size, digest, sizeof digest);
+    free(summary);
+    digest[FINGERPRINT_DIGITS] = '\0';
+    *out = 1 + strtoll(digest, NULL, 16);
+    return status;
+}
+
 /* The user is part of the key, so that nobody can suppress another's message by guessing it. */
 rm_status post_send_keyed(const rmd_request *request, size_t index, rm_sender *sender, rm_message *message,
                           rm_send_options options)
@@ -50,6 +87,9 @@ rm_status post_send_keyed(const rmd_request *request, size_t index, rm_sender *s
             return rmi_fail(RM_INVALID, "Idempotency-Key takes 1 to %d bytes", MAX_KEY_BYTES);
         (void)snprintf(full_key, sizeof full_key, "http:%s:%zu:%s", rmd_request_user(request), index, key);
         options.dedup_key = full_key;
+        /* A batch's first message answers for all. */
+        if (index == 0)
+            RMI_TRY(take_fingerprint(request, &options.dedup_fingerprint));
     }
     return rm_sender_send_with(sender, message, &options);
 }
@@ -67,10 +107,20 @@ static rm_status send_post(struct post *post, rm_sender *sender)
     return post_send_keyed(post->request, 0, sender, post->message, options);
 }
 
+void post_refuse(rmd_request *request, rm_status status)
+{
+    if (status != RM_EXISTS) {
+        rmd_reply_failure(request, status);
+        return;
+    }
+    (void)rmd_reply_header(request, "x-rm-status", rm_status_name(status));
+    rmd_reply_error(request, 422, "this Idempotency-Key was used for another message; nothing was sent");
+}
+
 static void answer(struct post *post, rm_status status)
 {
     if (status != RM_OK) {
-        rmd_reply_failure(post->request, status);
+        post_refuse(post->request, status);
     } else {
         /* The message is stored, so headers that cannot be given must not look like a failure. */
         if (rmd_request_header(post->request, "x-msg-require-headers") != NULL)

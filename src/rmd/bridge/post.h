@@ -23,5 +23,7 @@ rm_status post_send_keyed(const rmd_request *request, size_t index, rm_sender *s
                           rm_send_options options);
 /* Says in the reply's headers if there were duplicates. */
 rm_status post_commit(rmd_request *request, rm_session *session, size_t *out_duplicates);
+/* Replies to a send or a commit that failed. */
+void post_refuse(rmd_request *request, rm_status status);
 
 #endif

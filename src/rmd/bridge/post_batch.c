@@ -120,7 +120,7 @@ static void post_array(void *context)
                        json_pack("{sI,sI,sO*}", "sent", (json_int_t)(json_array_size(ids) - duplicates),
                                  "duplicates", (json_int_t)duplicates, "ids", duplicates > 0 ? NULL : ids));
     else
-        rmd_reply_failure(post->request, status);
+        post_refuse(post->request, status);
     rm_session_free(session);
     json_decref(ids);
     post_free(post);
