@@ -9,49 +9,69 @@
 #include "postgresql/postgresql.h"
 #include "tls.h"
 
-void rmi_postgresql_add_option(rmi_buffer *options, const char *key, const char *value)
-{
-    if (value == NULL)
-        return;
-    rmi_buffer_printf(options, " %s='", key);
-    for (; *value != '\0'; value++) {
-        if (*value == '\'' || *value == '\\')
-            rmi_buffer_add(options, "\\", 1);
-        rmi_buffer_add(options, value, 1);
-    }
-    rmi_buffer_add(options, "'", 1);
-}
-
 static bool user_has_authorities(void)
 {
     rmi_buffer path = {0};
     const char *home = getenv("HOME");
     rmi_buffer_printf(&path, "%s/.postgresql/root.crt", home != NULL ? home : "");
-    bool found = getenv("PGSSLROOTCERT") != NULL || access(rmi_buffer_text(&path), R_OK) == 0;
+    bool found = access(rmi_buffer_text(&path), R_OK) == 0;
     rmi_buffer_free(&path);
     return found;
+}
+
+/* psqlODBC has room for 29 options, of which it and secure() take 12, and drops the rest without a word. */
+static rm_status check_option_count(const rmi_config *config, const rmi_buffer *options)
+{
+    enum { MOST_OPTIONS = 17 };
+    RMI_TRY(rmi_buffer_check(options));
+    PQconninfoOption *parsed = PQconninfoParse(rmi_buffer_text(options), NULL);
+    int count = 0;
+    for (const PQconninfoOption *option = parsed; option != NULL && option->keyword != NULL; option++)
+        count += option->val != NULL && strncmp(option->keyword, "keepalives_", 11) != 0;
+    PQconninfoFree(parsed);
+    return count <= MOST_OPTIONS
+               ? RM_OK
+               : rmi_fail(
+                     RM_BAD_SETUP,
+                     "%s: psqlODBC cannot pass so many parameters on to libpq: move some to a service file",
+                     config->display);
 }
 
 rm_status rmi_postgresql_describe(rmi_database *database, const rmi_host *host, rmi_buffer *out)
 {
     const rmi_config *config = database->config;
     const char *mode = rmi_tls_mode(config, host);
+    bool trusts_system = rmi_tls_names_system(config) || (rmi_tls_verifies(mode) && !user_has_authorities());
+    /* In libpq's own terms, which psqlODBC passes on unchanged. Of two the last wins. */
     rmi_buffer options = {0};
-    /* In libpq's own terms, which psqlODBC passes on unchanged. */
-    rmi_postgresql_add_option(&options, "sslrootcert",
-                              rmi_tls_verifies(mode) && !user_has_authorities() ? rmi_tls_authorities(config)
-                                                                                : config->sslrootcert);
-    rmi_postgresql_add_option(&options, "sslcert", config->sslcert);
-    rmi_postgresql_add_option(&options, "sslkey", config->sslkey);
-    rmi_postgresql_add_option(&options, "fallback_application_name", config->app_id);
+    rmi_libpq_add_option(&options, "fallback_application_name", config->app_id);
+    rmi_buffer_add_text(&options, config->libpq_options != NULL ? config->libpq_options : "");
+    rmi_libpq_add_option(&options, "hostaddr", host->address);
+    rmi_libpq_add_option(&options, "sslrootcert",
+                         trusts_system ? rmi_tls_authorities(config) : config->sslrootcert);
+    rmi_libpq_add_option(&options, "sslcert", config->sslcert);
+    rmi_libpq_add_option(&options, "sslkey", config->sslkey);
+    /* The library passes over a server that takes no writes by itself. */
+    rmi_libpq_add_option(&options, "target_session_attrs", "any");
     rmi_keywords_add(out, "Server", host->name);
     rmi_buffer_printf(out, "Port=%d;", host->port != 0 ? host->port : 5432);
     rmi_keywords_add(out, "Database", config->target);
     rmi_keywords_add(out, "SSLmode", mode != NULL ? mode : "allow");
     rmi_keywords_add(out, "pqopt", rmi_buffer_text(&options));
-    out->failed |= options.failed;
-    rmi_buffer_free(&options);
-    return RM_OK;
+    rm_status status = check_option_count(config, &options);
+    rmi_buffer_wipe(&options);
+    return status;
+}
+
+/* For an ODBC string. psqlODBC turns TLS off unless it is told otherwise, whatever the environment asks for.
+ */
+static void keep_environments_tls(const char *given, rmi_buffer *out)
+{
+    rmi_buffer mode = {0};
+    if (!rmi_keywords_resolve(given, "SSLmode", &mode) && !rmi_keywords_find(given, "CA", &mode))
+        rmi_keywords_add(out, "SSLmode", getenv("PGSSLMODE"));
+    out->failed |= mode.failed;
+    rmi_buffer_free(&mode);
 }
 
 /* A pooler either refuses this start-up option or drops it, and only a direct session gets to see it. */
@@ -64,7 +84,7 @@ static void add_direct_mark(rmi_buffer *options)
             given = option->val;
     rmi_buffer marked = {0};
     rmi_buffer_printf(&marked, "%s -c rm.direct=on", given != NULL ? given : "");
-    rmi_postgresql_add_option(options, "options", rmi_buffer_text(&marked));
+    rmi_libpq_add_option(options, "options", rmi_buffer_text(&marked));
     options->failed |= marked.failed;
     rmi_buffer_free(&marked);
     PQconninfoFree(parsed);
@@ -91,15 +111,16 @@ void rmi_postgresql_secure(const rmi_database *database, const char *given, rmi_
         "ByteaAsLongVarBinary=1;LFConversion=0;CommLog=0;Debug=0;ConnSettings={SET client_encoding TO "
         "'UTF8'};",
         !database->config->pooler);
+    keep_environments_tls(given, out);
     rmi_buffer options = {0};
     rmi_buffer_add_text(
         &options, "keepalives_idle=10 keepalives_interval=5 keepalives_count=3 tcp_user_timeout=25000 ");
-    rmi_keywords_find(given, "pqopt", &options);
+    rmi_keywords_resolve(given, "pqopt", &options);
     if (!database->config->pooler)
         add_direct_mark(&options);
     rmi_keywords_add(out, "pqopt", rmi_buffer_text(&options));
     out->failed |= options.failed;
-    rmi_buffer_free(&options);
+    rmi_buffer_wipe(&options);
 }
 
 typedef struct server {
@@ -168,5 +189,6 @@ rm_status rmi_postgresql_configure(rmi_database *database, rmi_link *link, rmi_l
         role == RMI_LINK_APPLICATION
             ? ""
             : "; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; "
-              "SET plan_cache_mode = force_generic_plan; SET client_min_messages = warning");
+              "SET plan_cache_mode = force_generic_plan; SET client_min_messages = warning; SET array_nulls "
+              "= on");
 }

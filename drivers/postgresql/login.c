@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "odbc/keywords.h"
 #include "postgresql/errors.h"
-#include "postgresql/postgresql.h"
 
 static void describe(const char *odbc, rmi_buffer *out)
 {
@@ -23,7 +23,7 @@ static void describe(const char *odbc, rmi_buffer *out)
             rmi_buffer_clear(&value);
             (from_string ? rmi_keywords_find : rmi_keywords_resolve)(odbc, keys[i][0], &value);
             if (value.size > 0)
-                rmi_postgresql_add_option(out, keys[i][1], value.data);
+                rmi_libpq_add_option(out, keys[i][1], value.data);
             out->failed |= value.failed;
         }
     }

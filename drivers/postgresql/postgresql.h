@@ -13,8 +13,6 @@ void rmi_postgresql_secure(const rmi_database *database, const char *given, rmi_
 rm_status rmi_postgresql_connect(rmi_database *database, rmi_link *link, const char *string,
                                  rmi_buffer *completed);
 rm_status rmi_postgresql_configure(rmi_database *database, rmi_link *link, rmi_link_role role);
-/* Adds " key='value'" for libpq, unless @p value is NULL. */
-void rmi_postgresql_add_option(rmi_buffer *options, const char *key, const char *value);
 
 /* Goes before a commit, whose warning is the only sign that its wait for a standby was cut short. */
 #define RMI_POSTGRESQL_SHOW_WARNINGS "SET LOCAL client_min_messages = warning"

@@ -120,7 +120,8 @@ static int seize_branch(const call *named, rmi_time deadline, rmi_branch **out)
         in_time = rmi_cond_wait(&resource->changed, &resource->mutex, deadline);
     int code = XA_OK;
     if (branch == NULL)
-        code = rmi_fail(XAER_NOTA, "no branch has this XID");
+        code = rmi_fail(XAER_NOTA, "no branch of this process has this XID; if another process did its work, "
+                                   "add xa_prepare_at_end=on to the URL");
     else if (branch->busy)
         code = rmi_fail(XAER_PROTO, "a thread is still in the branch: xa_end() must come first");
     else
@@ -185,6 +186,8 @@ static int start_again(const call *named, long flags)
     rmi_branch *branch = NULL;
     int code = seize_branch(
         named, waits ? rmi_deadline(named->resource->connection->config->lock_timeout_ms) : 0, &branch);
+    if (code == XAER_NOTA && refuse_if_prepared(named) == RM_EXISTS)
+        return rmi_fail(XAER_PROTO, "the branch is prepared, and takes no more work");
     if (code != XA_OK)
         return code == XAER_PROTO && !waits ? XA_RETRY : code;
     if (branch->prepared)
@@ -209,6 +212,24 @@ static int start_entry(XID *xid, int rmid, long flags)
     return (flags & (TMJOIN | TMRESUME)) != 0 ? start_again(&named, flags) : start_new(&named);
 }
 
+static bool prepares_at_end(const call *named)
+{
+    return named->resource->connection->config->xa_prepare_at_end;
+}
+
+static rm_status refuse_failed(void)
+{
+    return rmi_fail(RM_ROLLED_BACK, "the branch had failed, and is rolled back");
+}
+
+/* Leaves the branch to the database, where any process can decide it. */
+static int hand_over(const call *named, rmi_branch *branch)
+{
+    rm_status status = branch->failed ? refuse_failed() : rmi_unit_prepare(&branch->unit);
+    rmi_branch_free(named->resource, branch);
+    return vote_code(status);
+}
+
 static int end_entry(XID *xid, int rmid, long flags)
 {
     call named;
@@ -228,8 +249,20 @@ static int end_entry(XID *xid, int rmid, long flags)
         branch->suspensions--;
     }
     branch->failed |= flags == TMFAIL;
+    if (prepares_at_end(&named) && branch->suspensions == 0)
+        return hand_over(&named, branch);
     rmi_branch_release(named.resource, branch);
     return XA_OK;
+}
+
+static int vote_on_handed_over(const call *named, bool one_phase)
+{
+    if (one_phase)
+        return decision_code(rmi_store_decide(named->resource->connection->store, &named->xid, true));
+    rm_status status = refuse_if_prepared(named);
+    if (status == RM_OK)
+        return rmi_fail(XAER_NOTA, "no branch has this XID");
+    return status == RM_EXISTS ? XA_OK : XAER_RMFAIL;
 }
 
 /* Prepares a branch, or commits it in one phase. */
@@ -237,6 +270,8 @@ static int vote(const call *named, bool one_phase)
 {
     rmi_branch *branch = NULL;
     int code = seize_branch(named, 0, &branch);
+    if (code == XAER_NOTA && prepares_at_end(named))
+        return vote_on_handed_over(named, one_phase);
     if (code == XAER_NOTA && refuse_if_prepared(named) == RM_EXISTS)
         return XAER_PROTO;
     XA_TRY(code);
@@ -246,7 +281,7 @@ static int vote(const call *named, bool one_phase)
         return refuse_branch(named, branch, XAER_PROTO, "the branch is suspended: xa_end() must come first");
     rm_status status = RM_OK;
     if (branch->failed)
-        status = rmi_fail(RM_ROLLED_BACK, "the branch had failed, and is rolled back");
+        status = refuse_failed();
     else
         status = one_phase ? rmi_unit_commit(&branch->unit, NULL) : rmi_unit_prepare(&branch->unit);
     branch->prepared = status == RM_OK && !one_phase;

@@ -90,18 +90,24 @@ static rm_status override(rmi_reading *reading, const char *key, const char *val
 static rm_status complete(rmi_reading *reading)
 {
     rmi_config *config = reading->config;
-    if (reading->default_socket == NULL && (config->host_count > 0 || reading->port != 0))
+    if (reading->default_socket == NULL && (config->host_count > 0 || reading->port_count > 0))
         return rmi_fail(RM_INVALID, "the settings 'host' and 'port' do not apply to %s:", config->scheme);
     bool has_tls = config->sslmode != NULL || config->sslrootcert != NULL || config->sslcert != NULL ||
                    config->sslkey != NULL;
     if (has_tls && strcmp(config->scheme, "odbc") == 0)
         return rmi_fail(RM_INVALID, "sslmode and the other TLS settings do not apply to odbc: put the "
                                     "driver's own keywords in the connection string");
-    if (config->host_count == 0)
-        RMI_TRY(override(reading, "host", reading->default_socket));
-    for (size_t i = 0; i < config->host_count; i++)
-        if (config->hosts[i].port == 0)
-            config->hosts[i].port = (int)reading->port;
+    if (rmi_reads_libpq_url(reading))
+        RMI_TRY(rmi_libpq_complete(reading));
+    if (reading->default_socket != NULL)
+        RMI_TRY(rmi_hosts_complete(reading));
+    if (config->sslrootcert != NULL && strcmp(config->sslrootcert, RMI_SYSTEM_AUTHORITIES) == 0) {
+        if (config->sslmode != NULL && strcmp(config->sslmode, "verify-full") != 0)
+            return rmi_fail(RM_INVALID,
+                            "sslrootcert=system needs sslmode=verify-full, since anybody can get a "
+                            "certificate that the system trusts");
+        RMI_TRY(override(reading, "sslmode", "verify-full"));
+    }
 
     if (config->pool_min > config->pool_max)
         return rmi_fail(RM_INVALID, "pool_min (%" PRId64 ") is above pool_max (%" PRId64 ")",
@@ -156,9 +162,10 @@ void rmi_config_free(rmi_config *config)
     if (config == NULL)
         return;
     char **const texts[] = {
-        &config->scheme, &config->display,     &config->target,  &config->user,         &config->password,
-        &config->schema, &config->odbc_driver, &config->sslmode, &config->sslrootcert,  &config->sslcert,
-        &config->sslkey, &config->client_id,   &config->app_id,  &config->password_file};
+        &config->scheme,      &config->display,       &config->target,        &config->user,
+        &config->password,    &config->schema,        &config->odbc_driver,   &config->sslmode,
+        &config->sslrootcert, &config->sslcert,       &config->sslkey,        &config->client_id,
+        &config->app_id,      &config->password_file, &config->libpq_options, &config->local_sslmode};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         rmi_reading_set_text(texts[i], "");
     rmi_hosts_clear(config);

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "config/reading.h"
-#include "route/route.h"
 
 #define NAME_CHARACTERS RMI_LETTERS_AND_DIGITS "._-"
 
@@ -20,6 +19,12 @@ static bool parse_ipv6(const char *name, struct in6_addr *out)
     return inet_pton(AF_INET6, address, out) == 1;
 }
 
+/* A path, or after '@' a name in Linux's abstract space. */
+static bool is_socket(const char *name)
+{
+    return name[0] == '/' || name[0] == '@';
+}
+
 /* By the text alone, so that no name server can talk a connection out of TLS. */
 static bool is_local(const char *name)
 {
@@ -29,13 +34,13 @@ static bool is_local(const char *name)
         return IN6_IS_ADDR_LOOPBACK(&six) || (IN6_IS_ADDR_V4MAPPED(&six) && six.s6_addr[12] == 127);
     if (inet_pton(AF_INET, name, four) == 1)
         return four[0] == 127;
-    return name[0] == '/' || rmi_ascii_equal(name, "localhost", sizeof "localhost");
+    return is_socket(name) || rmi_ascii_equal(name, "localhost", sizeof "localhost");
 }
 
 /* @p text is what follows the name: nothing, or a colon and a number. */
 static rm_status read_port(const char *text, int *out)
 {
-    if (text[0] == '\0')
+    if (text[0] == '\0' || strcmp(text, ":") == 0)
         return RM_OK;
     bool digits = text[0] == ':' && text[1 + strspn(text + 1, "0123456789")] == '\0';
     long port = digits ? strtol(text + 1, NULL, 10) : 0;
@@ -46,10 +51,24 @@ static rm_status read_port(const char *text, int *out)
     return RM_OK;
 }
 
+/* In a setting, an IPv6 address needs no brackets and a socket's path may hold colons. */
+static char *name_end(char *name, bool is_setting)
+{
+    struct in6_addr address;
+    char *colon = strrchr(name, ':'), *end = strchr(name, '\0');
+    if (is_setting && parse_ipv6(name, &address))
+        return end;
+    if (is_setting && is_socket(name))
+        return colon != NULL && colon[1 + strspn(colon + 1, "0123456789")] == '\0' ? colon : end;
+    return name + strcspn(name, ":");
+}
+
+/* The name stays NULL if there is none. */
 static rm_status read_host(char *text, bool percent_encoded, rmi_host *host)
 {
     bool bracketed = text[0] == '[';
-    char *name = text + bracketed, *end = name + strcspn(name, bracketed ? "]" : ":");
+    char *name = text + bracketed,
+         *end = bracketed ? name + strcspn(name, "]") : name_end(name, !percent_encoded);
     if (bracketed && *end == '\0')
         return rmi_fail(RM_INVALID, "an IPv6 address lacks its closing ']'");
     RMI_TRY(read_port(end + bracketed, &host->port));
@@ -58,8 +77,8 @@ static rm_status read_host(char *text, bool percent_encoded, rmi_host *host)
         RMI_TRY(rmi_url_decode(name, "the host"));
 
     struct in6_addr address;
-    bool plain = name[0] == '/' || (name[0] != '\0' && name[strspn(name, NAME_CHARACTERS)] == '\0');
-    if (bracketed ? !parse_ipv6(name, &address) : !plain)
+    bool plain = is_socket(name) || name[strspn(name, NAME_CHARACTERS)] == '\0';
+    if (!parse_ipv6(name, &address) && (bracketed || !plain))
         return rmi_fail(RM_INVALID, "a host is a name, an IPv4 address, an IPv6 address in brackets, or the "
                                     "absolute path of a Unix socket");
     host->local = is_local(name);
@@ -83,10 +102,74 @@ rm_status rmi_hosts_read(rmi_config *config, char *list, bool percent_encoded)
     return RM_OK;
 }
 
+rm_status rmi_hosts_read_ports(rmi_reading *reading, const char *list)
+{
+    reading->port_count = 0;
+    for (const char *at = list, *end = at; *end != '\0'; at = end + 1) {
+        end = at + strspn(at, "0123456789");
+        long port = end > at ? strtol(at, NULL, 10) : 0;
+        if ((*end != ',' && *end != '\0') || port > 65535 || (port == 0 && end > at) ||
+            reading->port_count == RMI_ROUTE_MAX_ENDPOINTS)
+            return rmi_fail(RM_INVALID,
+                            "it takes a whole number from 1 to 65535, or one for each host, not '%.40s'",
+                            list);
+        reading->ports[reading->port_count++] = (int)port;
+    }
+    return RM_OK;
+}
+
+rm_status rmi_hosts_read_addresses(rmi_config *config, const char *list)
+{
+    rmi_config given = {0};
+    char *copy = strdup(list);
+    rm_status status = copy != NULL ? rmi_hosts_read(&given, copy, false) : rmi_no_memory();
+    if (status == RM_OK && config->host_count == 0)
+        status = rmi_hosts_read(config, memcpy(copy, list, strlen(list) + 1), false);
+    if (status == RM_OK && given.host_count != config->host_count)
+        status = rmi_fail(RM_INVALID, "hostaddr has %zu addresses for %zu hosts", given.host_count,
+                          config->host_count);
+    for (size_t i = 0; status == RM_OK && i < given.host_count; i++) {
+        rmi_host *host = &config->hosts[i];
+        if (given.hosts[i].name == NULL)
+            continue;
+        host->local = given.hosts[i].local;
+        status = rmi_reading_set_text(&host->address, given.hosts[i].name);
+        if (status == RM_OK && host->name == NULL)
+            status = rmi_reading_set_text(&host->name, host->address);
+    }
+    rmi_hosts_clear(&given);
+    free(copy);
+    return status;
+}
+
+rm_status rmi_hosts_complete(rmi_reading *reading)
+{
+    rmi_config *config = reading->config;
+    if (config->host_count == 0)
+        RMI_TRY(rmi_hosts_read(config, (char[]){""}, false));
+    if (reading->port_count > 1 && reading->port_count != config->host_count)
+        return rmi_fail(RM_INVALID, "there are %zu ports for %zu hosts", reading->port_count,
+                        config->host_count);
+    for (size_t i = 0; i < config->host_count; i++) {
+        rmi_host *host = &config->hosts[i];
+        if (host->port == 0 && reading->port_count > 0)
+            host->port = reading->ports[reading->port_count > 1 ? i : 0];
+        if (host->name != NULL)
+            continue;
+        if (config->host_count > 1 && !rmi_reads_libpq_url(reading))
+            return rmi_fail(RM_INVALID, "a host is missing from the list");
+        host->local = true;
+        RMI_TRY(rmi_reading_set_text(&host->name, reading->default_socket));
+    }
+    return RM_OK;
+}
+
 void rmi_hosts_clear(rmi_config *config)
 {
-    for (size_t i = 0; i < config->host_count; i++)
+    for (size_t i = 0; i < config->host_count; i++) {
         free(config->hosts[i].name);
+        free(config->hosts[i].address);
+    }
     free(config->hosts);
     config->hosts = NULL;
     config->host_count = 0;

@@ -51,8 +51,9 @@ static rm_status read_identifier(rmi_reading *reading, const rmi_setting *settin
     return rmi_reading_set_text(field(reading, setting), value);
 }
 
-static rm_status parse_number(const rmi_setting *setting, const char *value, int64_t *out)
+static rm_status read_number(rmi_reading *reading, const rmi_setting *setting, const char *value)
 {
+    int64_t *out = field(reading, setting);
     char *end = NULL;
     *out = strtoll(value, &end, 10);
     if (end == value || *end != '\0' || *out < setting->min || *out > setting->max)
@@ -61,14 +62,10 @@ static rm_status parse_number(const rmi_setting *setting, const char *value, int
     return RM_OK;
 }
 
-static rm_status read_number(rmi_reading *reading, const rmi_setting *setting, const char *value)
-{
-    return parse_number(setting, value, field(reading, setting));
-}
-
 static rm_status read_port(rmi_reading *reading, const rmi_setting *setting, const char *value)
 {
-    return parse_number(setting, value, &reading->port);
+    (void)setting;
+    return rmi_hosts_read_ports(reading, value);
 }
 
 static rm_status read_duration(rmi_reading *reading, const rmi_setting *setting, const char *value)
@@ -84,6 +81,24 @@ static rm_status read_duration(rmi_reading *reading, const rmi_setting *setting,
     return RM_OK;
 }
 
+/* To libpq a bare number is seconds, and one below 1 is no limit. */
+static rm_status read_connect_timeout(rmi_reading *reading, const rmi_setting *setting, const char *value)
+{
+    char *end = NULL;
+    long long seconds = strtoll(value, &end, 10);
+    if (!rmi_reads_libpq_url(reading) || *end != '\0')
+        return read_duration(reading, setting, value);
+    if (end > value)
+        reading->config->connect_timeout_ms =
+            seconds < 1 || seconds > DAY_MS / 1000 ? DAY_MS : seconds * 1000;
+    return RM_OK;
+}
+
+static rm_status read_authorities(rmi_reading *reading, const rmi_setting *setting, const char *value)
+{
+    return (strcmp(value, RMI_SYSTEM_AUTHORITIES) == 0 ? read_text : read_path)(reading, setting, value);
+}
+
 static rm_status read_switch(rmi_reading *reading, const rmi_setting *setting, const char *value)
 {
     static const char *const words[] = {"off", "on", "false", "true", "no", "yes", "0", "1", NULL};
@@ -96,11 +111,13 @@ static rm_status read_switch(rmi_reading *reading, const rmi_setting *setting, c
 
 static rm_status read_sslmode(rmi_reading *reading, const rmi_setting *setting, const char *value)
 {
-    static const char *const words[] = {"disable", "prefer", "require", "verify-ca", "verify-full", NULL};
+    static const char *const words[] = {"disable",   "allow",       "prefer", "require",
+                                        "verify-ca", "verify-full", NULL};
     int found = find_word(value, strlen(value), words);
     if (found < 0)
         return rmi_fail(RM_INVALID,
-                        "it takes disable, prefer, require, verify-ca or verify-full, not '%.40s'", value);
+                        "it takes disable, allow, prefer, require, verify-ca or verify-full, not '%.40s'",
+                        value);
     return rmi_reading_set_text(field(reading, setting), words[found]);
 }
 
@@ -125,6 +142,11 @@ static rm_status read_waivers(rmi_reading *reading, const rmi_setting *setting, 
 static rm_status read_hosts(rmi_reading *reading, const rmi_setting *setting, const char *value)
 {
     (void)setting;
+    /* For libpq the URL's port outlives its host. */
+    const rmi_config *config = reading->config;
+    if (rmi_reads_libpq_url(reading) && config->host_count == 1 && config->hosts[0].port != 0 &&
+        reading->port_count == 0)
+        reading->ports[reading->port_count++] = config->hosts[0].port;
     char *list = strdup(value);
     rm_status status = list != NULL ? rmi_hosts_read(reading->config, list, false) : rmi_no_memory();
     free(list);
@@ -191,11 +213,11 @@ const rmi_setting rmi_settings[] = {
     {"password", read_password, FIELD(password), .secret = true},
     {"password_file", read_password_file, FIELD(password_file)},
     {"host", read_hosts, FIELD(hosts)},
-    {"port", read_port, .min = 1, .max = 65535},
+    {"port", read_port, FIELD(hosts)},
     {"schema", read_identifier, FIELD(schema), .max = 30},
     {"odbc_driver", read_text, FIELD(odbc_driver)},
     {"sslmode", read_sslmode, FIELD(sslmode)},
-    {"sslrootcert", read_path, FIELD(sslrootcert)},
+    {"sslrootcert", read_authorities, FIELD(sslrootcert)},
     {"sslcert", read_path, FIELD(sslcert)},
     {"sslkey", read_path, FIELD(sslkey)},
     {"client_id", read_text, FIELD(client_id), .max = 128},
@@ -203,7 +225,9 @@ const rmi_setting rmi_settings[] = {
     {"waive", read_waivers, FIELD(waived)},
     {"doorbell", read_switch, FIELD(doorbell), .fallback = "on"},
     {"pooler", read_switch, FIELD(pooler), .fallback = "off"},
-    {"connect_timeout", read_duration, FIELD(connect_timeout_ms), .fallback = "10s", .min = 1, .max = DAY_MS},
+    {"xa_prepare_at_end", read_switch, FIELD(xa_prepare_at_end), .fallback = "off"},
+    {"connect_timeout", read_connect_timeout, FIELD(connect_timeout_ms), .fallback = "10s", .min = 1,
+     .max = DAY_MS},
     {"lock_timeout", read_duration, FIELD(lock_timeout_ms), .fallback = "10s", .min = 1, .max = DAY_MS},
     {"reply_timeout", read_duration, FIELD(reply_timeout_ms), .fallback = "60s", .min = 1, .max = DAY_MS},
     {"reconnect_timeout", read_duration, FIELD(reconnect_timeout_ms), .fallback = "10s", .max = DAY_MS},

@@ -40,29 +40,45 @@ static rm_status set_decoded(char **field, char *text, const char *what)
     return rmi_reading_set_text(field, text);
 }
 
+/* @p out stays NULL for a key of libpq's. */
+static rm_status find_key(const url *parts, char *key, const rmi_setting **out, bool *out_secret)
+{
+    RMI_TRY(rmi_url_decode(key, "a setting's name"));
+    rm_status status = rmi_setting_find(key, out);
+    if (status == RM_OK) {
+        *out_secret = (*out)->secret;
+        return RM_OK;
+    }
+    *out = NULL;
+    rm_status libpqs = rmi_reads_libpq_url(parts->reading) ? rmi_libpq_find(key, out_secret) : RM_NOT_FOUND;
+    return libpqs == RM_NOT_FOUND ? status : libpqs;
+}
+
 static rm_status read_query(url *parts)
 {
     char separator = '?';
     for (char *value; (value = strsep(&parts->query, "&")) != NULL;) {
         if (value[0] == '\0')
             continue;
-        const char *key = strsep(&value, "=");
+        char *key = strsep(&value, "=");
         const rmi_setting *setting = NULL;
-        rm_status status = rmi_setting_find(key, &setting);
+        bool secret = false;
+        rm_status status = find_key(parts, key, &setting, &secret);
         /* It may be the tail of the password. */
-        if (status != RM_OK && parts->query_follows_secret)
+        if (status == RM_INVALID && parts->query_follows_secret)
             return rmi_fail(status, "what follows the password is not a known setting; if it is part of the "
                                     "password, write '&' as %%26, or in an odbc: string use PWD={...}");
         RMI_TRY(status);
         if (value == NULL)
-            return rmi_fail(RM_INVALID, "setting '%s' lacks '=' and a value", setting->key);
-        if (!setting->secret) {
+            return rmi_fail(RM_INVALID, "setting '%s' lacks '=' and a value", key);
+        if (!secret) {
             rmi_buffer_printf(&parts->shown, "%c%s=%s", separator, key, value);
             separator = '&';
         }
-        parts->query_follows_secret = setting->secret;
-        RMI_TRY(rmi_url_decode(value, setting->key));
-        RMI_TRY(rmi_setting_apply(parts->reading, setting, value));
+        parts->query_follows_secret = secret;
+        RMI_TRY(rmi_url_decode(value, key));
+        RMI_TRY(setting != NULL ? rmi_setting_apply(parts->reading, setting, value)
+                                : rmi_libpq_apply(parts->reading, key, value));
     }
     return RM_OK;
 }
@@ -115,31 +131,70 @@ static rm_status read_login(url *parts, char *login)
     return login != NULL ? set_decoded(&config->password, login, "the password") : RM_OK;
 }
 
+/* Whether @p text starts with a known key and '='. */
+static bool starts_with_setting(const char *text)
+{
+    char key[40];
+    const rmi_setting *setting;
+    bool secret;
+    size_t size = strspn(text, RMI_LETTERS_AND_DIGITS "_");
+    if (text[size] != '=' || size >= sizeof key)
+        return false;
+    rmi_text_copy(key, size + 1, text);
+    return rmi_setting_find(key, &setting) == RM_OK || rmi_libpq_find(key, &secret) != RM_NOT_FOUND;
+}
+
+/* Whether an '@' after the login could be the end of a password that holds a '/'. One in a setting's value
+ * cannot, nor one in the database's name unless another '/' follows. */
+static bool may_hold_password(const char *login, const char *rest)
+{
+    const char *query = strchrnul(rest, '?'), *at = strchr(rest, '@');
+    if (at == NULL || memchr(login, ':', (size_t)(at - login)) == NULL)
+        return false;
+    return at < query ? at[strcspn(at, "/?")] == '/' : !starts_with_setting(query + 1);
+}
+
+/* The last '@' before the path or the query. As for libpq, a password may hold a '?', unless a setting
+ * follows it.
+ */
+static char *find_login_end(char *text)
+{
+    size_t size = strcspn(text, "/");
+    for (const char *at = text; (at = strchr(at, '?')) != NULL && at < text + size; at++)
+        if (starts_with_setting(at + 1))
+            size = (size_t)(at - text);
+    return memrchr(text, '@', size);
+}
+
 static rm_status read_server(url *parts)
 {
     rmi_config *config = parts->reading->config;
     if (strncmp(parts->rest, "//", 2) != 0)
         return rmi_fail(RM_INVALID, "write it as %s://user:password@host:port/database", config->scheme);
     parts->rest += 2;
+    char *login = parts->rest, *login_end = find_login_end(login);
+    if (login_end != NULL)
+        parts->rest = login_end + 1;
     /* Otherwise half of such a password would pass for the host, and be shown. */
-    if (strchr(parts->rest + strcspn(parts->rest, "/?"), '@') != NULL)
-        return rmi_fail(RM_INVALID, "there is an '@' after a '/' or '?'; in a password write '/' as %%2F and "
-                                    "'?' as %%3F, and after the host write '@' as %%40");
+    if (may_hold_password(login, parts->rest))
+        return rmi_fail(RM_INVALID, "there is an '@' after a '/'; in a password write '/' as %%2F, "
+                                    "and after the host write '@' as %%40");
 
-    char *database = cut_query(parts), *hosts = strsep(&database, "/"), *login_end = strrchr(hosts, '@');
     rmi_buffer_add_text(&parts->shown, "//");
     if (login_end != NULL) {
         *login_end = '\0';
-        RMI_TRY(read_login(parts, hosts));
-        hosts = login_end + 1;
+        RMI_TRY(read_login(parts, login));
     }
+    char *database = cut_query(parts), *hosts = strsep(&database, "/");
     rmi_buffer_printf(&parts->shown, "%s/%s", hosts, database != NULL ? database : "");
     if (hosts[0] != '\0')
         RMI_TRY(rmi_hosts_read(config, hosts, true));
-    if (database == NULL || database[0] == '\0')
-        return rmi_fail(RM_INVALID, "it names no database; write it as %s://user:password@host:port/database",
-                        config->scheme);
-    return set_decoded(&config->target, database, "the database");
+    if (database != NULL && database[0] != '\0')
+        return set_decoded(&config->target, database, "the database");
+    if (rmi_reads_libpq_url(parts->reading))
+        return RM_OK;
+    return rmi_fail(RM_INVALID, "it names no database; write it as %s://user:password@host:port/database",
+                    config->scheme);
 }
 
 /* Drivers have secrets under many names, so only what is known to hold none is shown. */

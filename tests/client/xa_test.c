@@ -394,6 +394,44 @@ RM_TEST(a_transaction_manager_killed_at_every_step_moves_each_message_once_or_no
     RM_EXPECT_INT(fx_depth(queue), 0);
 }
 
+static const char *handing_over(void)
+{
+    return fx_url_with(fx_url(), "xa_prepare_at_end=on");
+}
+
+/* As a monitor's own server, which never does a branch's work. */
+RM_CHILD(decide_for_another_process)
+{
+    open_resource(handing_over(), RMID);
+    XID *xid = make_xid(argument + 1, RMID);
+    if (argument[0] == '2')
+        EXPECT_XA(prepare(xid), XA_OK);
+    EXPECT_XA(argument[0] == 'r' ? rollback(xid) : commit(xid, argument[0] == '1' ? TMONEPHASE : TMNOFLAGS),
+              XA_OK);
+    EXPECT_XA(prepare(xid), XAER_NOTA);
+}
+
+RM_TEST(another_process_can_prepare_and_decide_a_branch_that_is_prepared_at_its_end)
+{
+    RM_ONLY_IF(fx_database()->two_phase);
+    open_resource(handing_over(), RMID);
+    for (const char *way = "r12"; *way != '\0'; way++) {
+        scene set = set_scene();
+        XID *xid = play(&set);
+        EXPECT_XA(start(xid, TMJOIN), XAER_PROTO);
+        RM_EXPECT_INT(
+            fx_wait(fx_spawn(decide_for_another_process, "%c%.*s", *way, (int)xid->gtrid_length, xid->data)),
+            0);
+        expect_effect(&set, *way != 'r');
+        if (*way == 'r')
+            RM_EXPECT_TEXT(fx_receive_text(fx_receiver(fx_session(RM_AUTO_ACKNOWLEDGE), set.in)), "order");
+    }
+    XID *failed = new_xid();
+    EXPECT_XA(start(failed, TMNOFLAGS), XA_OK);
+    EXPECT_XA(end(failed, TMFAIL), XA_RBROLLBACK);
+    EXPECT_XA(prepare(failed), XAER_NOTA);
+}
+
 RM_CHILD(prepare_a_receive_and_a_send)
 {
     char *rest = fx_format("%s", argument);

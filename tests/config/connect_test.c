@@ -226,10 +226,60 @@ RM_TEST(tls_follows_sslmode)
     RM_EXPECT(is_encrypted(expect_reaches_store(url_at("127.0.0.1", trusting("verify-full", authority)))));
 }
 
+RM_TEST(libpqs_environment_never_yields_weaker_tls_than_it_asks_for)
+{
+    RM_ONLY_IF(fx_on("postgresql"));
+    const fx_store *store = fx_default_store();
+    const char *url = url_at("127.0.0.1", ""),
+               *odbc = fx_format("odbc:%s?schema=%s", store->odbc, store->name);
+    RM_EXPECT(!is_encrypted(fx_connect(url)));
+    setenv("PGSSLMODE", "verify-full", 1);
+    RM_EXPECT_ERROR(try_open(url), RM_BAD_SETUP, "certificate");
+    RM_EXPECT_ERROR(try_open(odbc), RM_BAD_SETUP, "certificate");
+    setenv("PGSSLROOTCERT", store->ca_file, 1);
+    RM_EXPECT(is_encrypted(fx_connect(url)));
+    unsetenv("PGSSLROOTCERT");
+    unsetenv("PGSSLMODE");
+    setenv("PGSERVICEFILE", fx_write_file("services", "[safe]\nsslmode=require\n"), 1);
+    RM_EXPECT(is_encrypted(fx_connect(url_at("127.0.0.1", "service=safe"))));
+    RM_EXPECT(is_encrypted(fx_connect(url_at("127.0.0.1", "channel_binding=require"))));
+}
+
+RM_TEST(sslrootcert_may_name_the_systems_authorities)
+{
+    RM_ONLY_IF(fx_database()->server);
+    RM_EXPECT_ERROR(try_open(url_at("127.0.0.1", "sslrootcert=system")), RM_BAD_SETUP, "certificate");
+    setenv("SSL_CERT_FILE", fx_default_store()->ca_file, 1);
+    RM_EXPECT(is_encrypted(fx_connect(url_at("127.0.0.1", "sslrootcert=system"))));
+}
+
+RM_TEST(libpqs_parameters_and_environment_reach_the_server)
+{
+    RM_ONLY_IF(fx_on("postgresql"));
+    const fx_store *store = fx_default_store();
+    rm_connection *connection = expect_reaches_store(
+        url_at("db.invalid", "hostaddr=127.0.0.1&application_name=a@b%27%7D&connect_timeout=10&keepalives=1&"
+                             "target_session_attrs=read-write&options=-c%20work_mem%3D77kB"));
+    RM_EXPECT(ask(connection,
+                  "pg_settings WHERE name = 'work_mem' AND setting = '77' AND "
+                  "current_setting('application_name') = 'a@b' || chr(39) || chr(125)",
+                  ""));
+    RM_EXPECT_ERROR(try_open(url_at("127.0.0.1", "gssencmode=maybe")), RM_BAD_SETUP, "maybe");
+    RM_EXPECT_ERROR(try_open(url_at("127.0.0.1", "options=-c%20colour%3Dred")), RM_BAD_SETUP, "colour");
+
+    const char *const variables[][2] = {{"PGHOST", "127.0.0.1"},
+                                        {"PGPORT", fx_format("%d", store->server_port)},
+                                        {"PGUSER", "rm_application"},
+                                        {"PGPASSWORD", store->password},
+                                        {"PGDATABASE", "rm"}};
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++)
+        setenv(variables[i][0], variables[i][1], 1);
+    RM_EXPECT(!is_on_socket(expect_reaches_store(fx_format("postgresql://?schema=%s", store->name))));
+}
+
 static void expect_distrusted(const char *url)
 {
-    RM_EXPECT(try_open(url) != RM_OK);
-    RM_EXPECT_CONTAINS(rm_last_error(), "certificate");
+    RM_EXPECT_ERROR(try_open(url), RM_BAD_SETUP, "certificate");
 }
 
 RM_TEST(a_certificate_of_another_authority_or_host_is_refused)
@@ -241,6 +291,13 @@ RM_TEST(a_certificate_of_another_authority_or_host_is_refused)
     expect_distrusted(url_at("127.0.0.1", trusting("verify-ca", "other.crt")));
     expect_distrusted(url_at("127.0.0.1", trusting("verify-full", "other.crt")));
     expect_distrusted(url_at("localhost", trusting("verify-full", fx_default_store()->ca_file)));
+}
+
+RM_TEST(verify_ca_takes_a_certificate_for_another_name)
+{
+    RM_ONLY_IF(fx_database()->server);
+    const char *url = url_at("127.1", trusting("verify-ca", fx_default_store()->ca_file));
+    RM_EXPECT(is_encrypted(expect_reaches_store(url)));
 }
 
 RM_TEST(a_host_not_known_as_loopback_needs_verified_tls_unless_waived)

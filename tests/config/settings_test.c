@@ -63,7 +63,7 @@ RM_UNIT_TEST(a_bad_setting_is_refused_by_name)
         {"schema=a%22b", "letters, digits"},
         {"schema=1a", "no digit first"},
         {"schema=a234567890123456789012345678901", "up to 30"},
-        {"sslmode=allow", "verify-full"},
+        {"sslmode=always", "verify-full"},
         {"waive=flush,everything", "one-writer"},
         {"app_id=%FF", "UTF-8"},
     };
