@@ -1,4 +1,4 @@
-/* Refusing the clusters on which a promise would not hold. */
+/* Refusing the clusters on which a promise would not hold, and doubting a commit that no replica may have. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -85,4 +85,39 @@ rm_status rmi_mysql_check_cluster(const rmi_config *config, rmi_link *link)
                         "because %s: change that, or add waive=replication to the URL",
                         config->display, gap);
     return RM_OK;
+}
+
+/* -1 if it cannot be read. */
+static int64_t count_replica_answers(rmi_link *link)
+{
+    int64_t count = -1;
+    rmi_query_once(link, "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_master_get_ack'");
+    if (rmi_next(link)) {
+        rmi_skip(link, 1);
+        count = rmi_read_int(link);
+    }
+    return rmi_finish(link) == RM_OK ? count : -1;
+}
+
+/* KILL QUERY ends MariaDB's wait for a replica, and the commit reports plain success. So one that has waited
+ * is trusted only if a replica is known to have answered meanwhile. The first such commit after a pause is
+ * not, but the write that then settles it can be. */
+bool rmi_mariadb_doubts_commit(rmi_link *link)
+{
+    const rmi_time moment = 100 * RMI_MS, began_at = link->began_at;
+    if (rmi_now() - began_at < moment)
+        return false;
+    rmi_query_once(link, "SELECT @@rpl_semi_sync_master_enabled");
+    bool waits = rmi_next(link) && rmi_read_int(link) != 0;
+    if (rmi_finish(link) != RM_OK || !waits)
+        return link->broken;
+    rmi_link_context *seen = link->context;
+    rmi_time now = rmi_now(), last_look = seen->looked_at;
+    int64_t count = count_replica_answers(link);
+    if (count >= 0) {
+        if (atomic_exchange(&seen->standby_answers, count) != count)
+            seen->answered_after = last_look;
+        seen->looked_at = now;
+    }
+    return seen->answered_after < began_at - moment;
 }

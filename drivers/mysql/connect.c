@@ -49,7 +49,7 @@ rm_status rmi_mysql_describe(rmi_database *database, const rmi_host *host, rmi_b
     rmi_keywords_add(out, "Database", config->target);
     /* MySQL's default login needs the server's key where there is no TLS. */
     rmi_keywords_add(out, "GET_SERVER_PUBLIC_KEY", "1");
-    if (mode != NULL)
+    if (mode != NULL && strcmp(mode, "allow") != 0)
         describe_tls(config, mode, out);
     return RM_OK;
 }
@@ -224,6 +224,7 @@ rm_status rmi_mysql_configure(rmi_database *database, rmi_link *link, rmi_link_r
     RMI_TRY(read_server(database, link, &found));
     RMI_TRY(check_server(config, &found));
     RMI_TRY(rmi_mysql_check_cluster(config, link));
+    link->doubts_commit = session->is_mariadb ? rmi_mariadb_doubts_commit : NULL;
     session->lock_wait_s = rmi_mysql_seconds(config->lock_timeout_ms);
     RMI_TRY(rmi_commandf(
         link,

@@ -7,6 +7,7 @@
  * statements can meet. */
 rm_status rmi_mysql_classify(const char *sqlstate, long native, const char *text)
 {
+    (void)text;
     switch (native) {
     case 1020: /* changed since the snapshot */
     case 1213: /* deadlock */
@@ -74,10 +75,6 @@ rm_status rmi_mysql_classify(const char *sqlstate, long native, const char *text
         return RMI_CLAIM_LOST;
     case 31002:
         return RMI_STALE;
-    case 1644:
-        return strstr(text, "claim lost")      ? RMI_CLAIM_LOST
-               : strstr(text, "queue changed") ? RMI_STALE
-                                               : RM_DATABASE_ERROR;
     /* Limits. */
     case 1040: /* max_connections */
     case 1203: /* max_user_connections */

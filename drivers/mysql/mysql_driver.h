@@ -28,6 +28,7 @@ rm_status rmi_mysql_connect(rmi_database *database, rmi_link *link, const char *
                             rmi_buffer *completed);
 rm_status rmi_mysql_configure(rmi_database *database, rmi_link *link, rmi_link_role role);
 rm_status rmi_mysql_check_cluster(const rmi_config *config, rmi_link *link);
+bool rmi_mariadb_doubts_commit(rmi_link *link);
 
 rm_status rmi_mysql_set_lock_wait(rmi_link *link, int64_t wait_ms);
 

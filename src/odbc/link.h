@@ -56,6 +56,9 @@ typedef struct rmi_link_context {
     char qualifier[40];
     bool escapes_text; /* see escape.c */
     atomic_uint_fast64_t statements;
+    /* For `doubts_commit`: the standby's answers at the last look, and a time after which one has come. */
+    _Atomic int64_t standby_answers;
+    _Atomic rmi_time looked_at, answered_after;
 } rmi_link_context;
 
 typedef struct rmi_statement rmi_statement;
@@ -68,6 +71,9 @@ typedef struct rmi_link {
     bool connected, broken;
     /* What the last statement met. After either, a commit may have been cut short. */
     bool warned, interrupted;
+    rmi_time began_at;
+    /* Optional: for a server that gives no sign of that. It may run statements. */
+    bool (*doubts_commit)(struct rmi_link *link);
     long last_code;          /* the database's own, of the last failure */
     const char *secret;      /* kept out of errors; may be NULL */
     bool forgets_statements; /* the end of a transaction unprepares them */

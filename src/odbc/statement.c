@@ -192,6 +192,7 @@ static void run(rmi_link *link, const char *direct)
 {
     atomic_fetch_add_explicit(&link->context->statements, 1, memory_order_relaxed);
     rmi_link_set_busy(link, true);
+    link->began_at = atomic_load_explicit(&link->busy_since, memory_order_relaxed);
     SQLRETURN result = (SQLRETURN)(direct == NULL ? SQLExecute(link->result)
                                                   : SQLExecDirect(link->result, (SQLCHAR *)direct, SQL_NTS));
     link->has_rows = rmi_check_result(link, result);

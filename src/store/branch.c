@@ -91,13 +91,19 @@ static rm_status nothing_step(rmi_tx *tx, void *unused)
     return RM_OK;
 }
 
+/* A write that has reached the standby vouches for the decisions before it. */
+static rm_status await_standby(rmi_store *store)
+{
+    return rmi_run(store, RMI_RECEIPT, nothing_step, NULL);
+}
+
 rm_status rmi_store_decide(rmi_store *store, const rmi_xid *xid, bool commit)
 {
     RMI_TRY(rmi_store_check_two_phase(store));
     rm_status status = rmi_run(store, RMI_ONE_STATEMENT, decide_step, &(decision){xid, commit, 0});
     if (status == RM_NOT_FOUND) {
         /* The manager takes this for done, so an earlier decision must first be on the standby too. */
-        RMI_TRY(rmi_run(store, RMI_RECEIPT, nothing_step, NULL));
+        RMI_TRY(await_standby(store));
         return rmi_fail(RM_NOT_FOUND, "no branch has this XID");
     }
     RMI_TRY(status);
@@ -112,6 +118,8 @@ rm_status rmi_work_decide(rmi_work *work, bool commit)
         work->lease.link != NULL
             ? store->database.driver->branches->decide(&store->database, work->lease.link, &work->xid, commit)
             : rmi_run(store, RMI_ONE_STATEMENT, decide_step, &(decision){&work->xid, commit, 0});
+    if (status == RM_OK && work->lease.link != NULL && rmi_outcome_is_unknown(work->lease.link, status))
+        status = await_standby(store);
     if (status != RM_OK) {
         rmi_branch_detach(work);
         return status;

@@ -54,7 +54,7 @@ rm_status rmi_take_write_lock(rmi_tx *tx)
 bool rmi_outcome_is_unknown(rmi_link *link, rm_status status)
 {
     if (status == RM_OK)
-        return link->warned;
+        return link->warned || (link->doubts_commit != NULL && link->doubts_commit(link));
     link->broken |= status == RM_DATABASE_ERROR || status == RM_NO_MEMORY || link->interrupted;
     return link->broken;
 }

@@ -1,10 +1,5 @@
 /* The application's own statements, when they fail. */
-#include "support/shorthand.h"
-
-static bool is_on_real_server(void)
-{
-    return fx_database()->server && !fx_on_stand_in();
-}
+#include "server/common.h"
 
 static int64_t fetch_number(SQLHSTMT statement)
 {

@@ -1,4 +1,11 @@
 check_PROGRAMS += %D%/run
 tests_server_run_LDADD = $(TEST_LIBS)
+tests_server_run_LDFLAGS = -Wl,--wrap=SQLExecute -Wl,--wrap=SQLExecDirect
 tests_server_run_SOURCES = \
-	%D%/application_sql_test.c
+	%D%/application_sql_test.c \
+	%D%/common.c %D%/common.h \
+	%D%/locks_test.c \
+	%D%/outage_test.c \
+	%D%/rival.c %D%/rival.h \
+	%D%/settings_test.c \
+	%D%/standby_test.c
