@@ -309,14 +309,15 @@ static rm_status clear_bench(bench *on)
     return status == RM_NOT_FOUND ? RM_OK : status;
 }
 
-rm_status self_test_run(const cli_call *call, rm_finding_visitor visit, void *context)
+static rm_status run_trials(const cli_call *call, rm_connection *connection, rm_finding_visitor visit,
+                            void *context)
 {
-    bool is_private = strncmp(rm_connection_get_name(call->connection), "memory:", strlen("memory:")) == 0;
-    RMI_TRY(rm_connection_start(call->connection));
+    bool is_private = strncmp(rm_connection_get_name(connection), "memory:", strlen("memory:")) == 0;
+    RMI_TRY(rm_connection_start(connection));
     for (const trial *each = trials; each < trials + sizeof trials / sizeof *trials; each++) {
         if (each->needs_sharing && is_private)
             continue;
-        bench on = {.call = call, .connection = call->connection};
+        bench on = {.call = call, .connection = connection};
         char text[1024];
         uint64_t unique;
         ENSURE(getrandom(&unique, sizeof unique, 0) == sizeof unique, "there are no random numbers");
@@ -334,4 +335,14 @@ rm_status self_test_run(const cli_call *call, rm_finding_visitor visit, void *co
         RMI_TRY(clear_bench(&on));
     }
     return RM_OK;
+}
+
+/* On a connection without a logger, which would warn of the dead letters that the trials make on purpose. */
+rm_status self_test_run(const cli_call *call, rm_finding_visitor visit, void *context)
+{
+    rm_connection *connection = NULL;
+    RMI_TRY(rm_connection_open(call->url, &connection));
+    rm_status status = run_trials(call, connection, visit, context);
+    rm_connection_free(connection);
+    return status;
 }
