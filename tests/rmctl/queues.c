@@ -245,10 +245,9 @@ RM_TEST(the_state_of_a_very_deep_queue_is_estimated)
     RM_EXPECT_INT(number_field(state, 0, "ready"), depth);
 }
 
-RMCTL_TEST_ONCE(creating_a_queue_differently_suggests_altering_only_what_can_be)
+RMCTL_TEST_ONCE(creating_a_queue_of_another_kind_is_refused)
 {
     const char *queue = fx_queue();
 
-    REFUSED(1, "alter it instead", "queue", "create", queue, "--max-depth", "5");
-    REFUSED(1, "cannot be altered", "queue", "create", queue, "--serial");
+    REFUSED(1, "ask for the same kind", "queue", "create", queue, "--serial");
 }
