@@ -148,9 +148,8 @@ static rm_status try_timers(bench *on)
 {
     rm_send_options delayed = RM_SEND_OPTIONS_INIT, brief = RM_SEND_OPTIONS_INIT;
     delayed.delay_ms = 300;
-    brief.delay_ms = 60000;
-    brief.ttl_ms = 100;
-    RMI_TRY(send_json(on, "{\"text\":\"expired\"}", &brief));
+    brief.keep_headers = true;
+    RMI_TRY(send_json(on, "{\"text\":\"expired\",\"expiration\":1}", &brief));
     RMI_TRY(put(on, "{\"text\":\"delayed\"}", &delayed));
     RMI_TRY(expect(on, on->receiver, "delayed"));
     return expect_on(on, on->dead_queue, NULL, "expired");
