@@ -161,6 +161,7 @@ __attribute__((constructor)) static void make_stand_in(void)
     stand_in.odbc_drivers = rmi_postgresql.odbc_drivers;
     stand_in.package = rmi_postgresql.package;
     stand_in.describe = rmi_postgresql.describe;
+    stand_in.connect = rmi_postgresql.connect;
     stand_in.secure = secure;
     stand_in.configure = configure;
     stand_in.dialect.classify = rmi_postgresql.dialect.classify;
