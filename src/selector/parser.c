@@ -81,6 +81,21 @@ static rm_status need_number(const parser *in, const rmi_node *node)
     return fail_at(in, node, "expected a number: strings and booleans go only with = and <>");
 }
 
+/* A string, a boolean, or for any number a double. */
+static rm_type family_of(const rmi_node *literal)
+{
+    rm_type type = literal->value.type;
+    return type == RM_TYPE_STRING || type == RM_TYPE_BOOLEAN ? type : RM_TYPE_DOUBLE;
+}
+
+static rm_status need_like_literals(const parser *in, const rmi_node *left, const rmi_node *right)
+{
+    if (left->kind != RMI_NODE_LITERAL || right->kind != RMI_NODE_LITERAL ||
+        family_of(left) == family_of(right))
+        return RM_OK;
+    return fail_at(in, right, "numbers, strings and booleans compare only with their like");
+}
+
 /* Passes the current token, and parses what it introduces one level down. */
 static rm_status parse_nested(parser *in, rule parse, rmi_node **out)
 {
@@ -328,7 +343,8 @@ static rm_status parse_test(parser *in, rmi_node **out)
         RMI_TRY(make_node(in, RMI_NODE_COMPARE, left, out));
         (*out)->relation = comparisons[i].relation;
         RMI_TRY(comparisons[i].orders ? need_number(in, left) : advance(in));
-        return comparisons[i].orders ? parse_number_after(in, left) : parse_sum(in, &left->next);
+        RMI_TRY(comparisons[i].orders ? parse_number_after(in, left) : parse_sum(in, &left->next));
+        return need_like_literals(in, left, left->next);
     }
     return parse_worded_test(in, out);
 }
