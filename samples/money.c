@@ -108,11 +108,7 @@ static rm_status apply_transfer(rm_session *session, rm_message *message, void *
     TRY(run_sql(session, "INSERT INTO journal VALUES (?, ?, ?, ?)", (int64_t[]){id, payer, payee, amount}, 4,
                 NULL));
 
-    rm_sender *sender = NULL;
-    TRY(rm_sender_open(session, "receipts", &sender));
-    rm_status status = rm_sender_send(sender, message);
-    rm_sender_free(sender);
-    return status;
+    return rm_session_send(session, "receipts", message, NULL);
 }
 
 /* Works until no transfer is left. */

@@ -7,25 +7,17 @@
 static rm_status answer(rm_session *session, rm_message *request, void *context)
 {
     (void)context;
-    const char *item, *id, *reply_to;
-    if (rm_message_get_text(request, &item) != RM_OK || item == NULL ||
-        rm_message_get_id(request, &id) != RM_OK || rm_message_get_reply_to(request, &reply_to) != RM_OK ||
-        reply_to == NULL)
-        return rm_fail(RM_REJECT, "a request needs a text and a reply queue");
+    const char *item;
+    if (rm_message_get_text(request, &item) != RM_OK || item == NULL)
+        return rm_fail(RM_REJECT, "a request needs a text");
     char text[256];
     snprintf(text, sizeof text, "%.200s: in stock", item);
-    rm_sender *sender = NULL;
     rm_message *reply = NULL;
-    rm_status status = rm_sender_open(session, reply_to, &sender);
+    rm_status status = rm_message_new_text(text, &reply);
     if (status == RM_OK)
-        status = rm_message_new_text(text, &reply);
-    if (status == RM_OK)
-        status = rm_message_set_correlation_id(reply, id);
-    if (status == RM_OK)
-        status = rm_sender_send(sender, reply);
+        status = rm_session_reply(session, request, reply);
     rm_message_free(reply);
-    rm_sender_free(sender);
-    return status == RM_NOT_FOUND ? RM_OK : status; /* whoever asked has gone, and so has their queue */
+    return status;
 }
 
 static void serve(rm_connection *connection)

@@ -43,13 +43,14 @@ RM_API rm_status rm_handler_start_batch(rm_connection *connection, const char *q
                                         rm_batch_listener listener, void *context,
                                         const rm_handler_options *options, rm_handler **out);
 
-/** In a callback, `return rm_session_postpone(session, 30000)` rolls back and has the message
+/** In a callback or listener, `return rm_session_postpone(session, 30000)` rolls back and has the message
  *  delivered again after that long, uncounted. */
 RM_API rm_status rm_session_postpone(rm_session *session, int64_t delay_ms);
 
 /** Changes the number of threads. One that is no longer needed finishes its callback first. */
 RM_API rm_status rm_handler_set_concurrency(rm_handler *handler, int concurrency);
-/** Starts no more callbacks and waits for the running ones; RM_TIMEOUT if some still run. */
+/** Starts no more callbacks and waits for the running ones; RM_TIMEOUT if some still run. Closing or
+ *  freeing the connection does not wait for those that have outlasted a positive @p timeout_ms. */
 RM_API rm_status rm_handler_stop(rm_handler *handler, int64_t timeout_ms);
 /** Stops, waiting as long as it takes, and releases. Accepts NULL. */
 RM_API void rm_handler_free(rm_handler *handler);

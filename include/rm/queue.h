@@ -39,7 +39,8 @@ typedef struct rm_queue_options {
     }
 
 /** A name is case-sensitive UTF-8 of 1 to 128 bytes, without `/` or control characters. Creating a
- *  queue again succeeds, unless @p options is given and differs (RM_EXISTS). */
+ *  queue again succeeds and changes nothing, so an operator's tuning and pauses stay. It is RM_EXISTS only
+ *  if @p options ask for another kind of queue: see `serial`, `grouped` and `alias_of`. */
 RM_API rm_status rm_queue_create(rm_connection *connection, const char *name,
                                  const rm_queue_options *options);
 /** Replaces the attributes. Open senders and receivers follow from their next commit or claim. */

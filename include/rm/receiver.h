@@ -34,7 +34,8 @@ RM_API rm_status rm_receiver_receive(rm_receiver *receiver, int64_t timeout_ms, 
  *  finds nothing clears it, and freeing the receiver closes it. */
 RM_API rm_status rm_receiver_get_fd(rm_receiver *receiver, int *out);
 
-/** Borrows @p message. Anything but RM_OK is a failure, which rm_fail() can word. */
+/** Borrows @p message. Anything but RM_OK is a failure, which rm_fail() can word: the message goes back to
+ * its queue, and what the call added to a transaction is undone. */
 typedef rm_status (*rm_listener)(rm_session *session, rm_message *message, void *context);
 
 /** Delivers on the session's own thread, one message at a time. NULL unsets the listener. */

@@ -17,7 +17,7 @@ typedef struct rm_send_options {
     rm_delivery_mode delivery_mode; /**< 0: the sender's */
     int priority;                   /**< 0 to 9, or RM_DEFAULT */
     int64_t ttl_ms;                 /**< 0: forever; or RM_DEFAULT */
-    int64_t delay_ms;               /**< deliver no sooner than this long after the commit */
+    int64_t delay_ms;      /**< deliver no sooner than this long after the commit; below any ttl_ms */
     const char *dedup_key; /**< a later send with this key, within the queue's window, stores nothing */
     /** For forwarding and import: keep the message's own id, timestamp, priority, delivery mode,
      *  expiration, JMSXUserID, JMSXAppID and JMSXProducerTXID, where it has them. */
@@ -39,6 +39,14 @@ RM_API rm_status rm_sender_open(rm_session *session, const char *queue, rm_sende
  * is stored by the commit, and otherwise by this call. */
 RM_API rm_status rm_sender_send(rm_sender *sender, rm_message *message);
 RM_API rm_status rm_sender_send_with(rm_sender *sender, rm_message *message, const rm_send_options *options);
+
+/** Sends to @p destination as a new sender would, with nothing to open or free. @p options may be NULL. */
+RM_API rm_status rm_session_send(rm_session *session, const char *destination, rm_message *message,
+                                 const rm_send_options *options);
+/** Sends @p reply to the JMSReplyTo of @p request, with the request's correlation id, or failing that its id,
+ *  as its JMSCorrelationID. If that is a temporary queue which has gone, now or by the commit, the reply is
+ *  dropped and counted in rm_statistics, and nothing fails. */
+RM_API rm_status rm_session_reply(rm_session *session, const rm_message *request, rm_message *reply);
 
 /** NULL if it was opened without one. */
 RM_API rm_status rm_sender_get_queue(rm_sender *sender, const char **out);

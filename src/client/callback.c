@@ -2,6 +2,9 @@
 #include "client/check.h"
 #include "client/receiver.h"
 
+/* How long a program may take from setting up its callbacks to starting the connection, without a warning. */
+#define START_PATIENCE_MS 2000
+
 rm_status rmi_session_start_thread(rm_session *session, void *(*run)(void *))
 {
     rm_status status = RM_OK;
@@ -16,9 +19,24 @@ rm_status rmi_session_start_thread(rm_session *session, void *(*run)(void *))
     return status;
 }
 
+/* With the mutex held. */
+static void await_first_start(rm_session *session)
+{
+    rmi_time deadline = rmi_deadline(START_PATIENCE_MS);
+    while (!session->closing && !session->connection->was_started &&
+           rmi_cond_wait(&session->changed, &session->mutex, deadline))
+        continue;
+    if (!session->connection->was_started && !session->on_hold)
+        rmi_report_once(&session->connection->reports,
+                        "a handler or listener gets no messages, because its connection has never been "
+                        "started: call rm_connection_start()");
+}
+
 bool rmi_session_enter_to_deliver(rm_session *session)
 {
     pthread_mutex_lock(&session->mutex);
+    if (!session->connection->was_started)
+        await_first_start(session);
     while (!session->closing && (session->on_hold || session->delivery != RMI_STARTED ||
                                  session->owner != NULL || session->arrivals > 0))
         rmi_cond_wait(&session->changed, &session->mutex, RMI_NEVER);
@@ -82,11 +100,10 @@ rm_status rm_session_postpone(rm_session *session, int64_t delay_ms)
 {
     RMI_TRY(rmi_check_duration("a postponement", delay_ms));
     RMI_TRY(rmi_session_enter(session));
-    bool library_decides = session->kind == RMI_SESSION_HANDLER || rmi_session_acknowledges_itself(session);
-    if (!session->calling_back || !library_decides)
-        return rmi_session_leave(session, rmi_fail(RM_ILLEGAL_STATE,
-                                                   "only a handler's callback, or a listener whose session "
-                                                   "acknowledges for it, can postpone its message"));
+    if (!session->calling_back)
+        return rmi_session_leave(
+            session,
+            rmi_fail(RM_ILLEGAL_STATE, "only a handler's callback or a listener can postpone its message"));
     session->postpone_ms = delay_ms;
     return rmi_session_leave(session, rmi_fail(RM_FAILED, "the callback postponed the message"));
 }

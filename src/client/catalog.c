@@ -88,10 +88,36 @@ static rm_status define_queue(rm_connection *connection, const char *name, const
     return rmi_connection_leave(connection, define(store, name, options == NULL ? NULL : &chosen));
 }
 
+static bool is_set(const char *text)
+{
+    return text != NULL && text[0] != '\0';
+}
+
+/* Refuses a queue that no operator could have made from one that was created with these options. */
+static rm_status check_kind(const rm_queue_info *queue, void *context)
+{
+    const rm_queue_options *wanted = context, *found = queue->options;
+    if (found->serial == (wanted->serial || is_set(wanted->forward_to)) &&
+        (found->grouped || !wanted->grouped) && is_set(found->alias_of) == is_set(wanted->alias_of))
+        return RM_OK;
+    return rmi_fail(RM_EXISTS,
+                    "queue '%s' exists with other attributes, and differs in being serial, grouped or an "
+                    "alias: ask for the same kind, or delete it first",
+                    queue->name);
+}
+
 rm_status rm_queue_create(rm_connection *connection, const char *name, const rm_queue_options *options)
 {
     RMI_REQUIRE(name);
-    return define_queue(connection, name, options, rmi_queue_create);
+    rm_status status = define_queue(connection, name, options, rmi_queue_create);
+    if (status != RM_EXISTS)
+        return status;
+    rm_queue_options wanted = RM_QUEUE_OPTIONS_INIT;
+    RMI_TRY(rmi_options_read(&wanted, options));
+    RMI_TRY(rm_queue_list(connection, name, check_kind, &wanted));
+    rmi_report_once(&connection->reports,
+                    "queue '%s' exists with other attributes, and keeps them: alter it to change them", name);
+    return RM_OK;
 }
 
 rm_status rm_queue_alter(rm_connection *connection, const char *name, const rm_queue_options *options)

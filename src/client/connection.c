@@ -201,6 +201,7 @@ rm_status rm_connection_start(rm_connection *connection)
     rmi_store *store = NULL;
     RMI_TRY(rmi_connection_enter(connection, &store));
     pthread_mutex_lock(&connection->mutex);
+    connection->was_started = true;
     if (!connection->closing && connection->delivery != RMI_STARTED)
         set_delivery(connection, RMI_STARTED);
     pthread_mutex_unlock(&connection->mutex);
@@ -239,6 +240,9 @@ rm_status rm_connection_close(rm_connection *connection)
     for_each_session(connection, rmi_session_begin_close);
     for_each_session(connection, await_close);
     pthread_mutex_unlock(&connection->mutex);
+    /* A callback or transaction that still holds the store may never let it close. */
+    if (first && connection->holds > 1)
+        rmi_store_flush(connection->store);
     rmi_reports_end(&connection->reports);
     if (first)
         rmi_connection_leave(connection, RM_OK);

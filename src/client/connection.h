@@ -31,6 +31,7 @@ struct rm_connection {
     rmi_store *store;
     uint64_t tag; /* random; begins each transaction id */
     atomic_uint_fast64_t units_made;
+    atomic_bool was_started;
     rmi_reports reports;
 
     pthread_mutex_t mutex; /* guards the rest */

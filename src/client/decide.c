@@ -22,6 +22,7 @@ rm_status rmi_session_unit(rm_session *session, bool receiving, rmi_unit **out)
     bool apart = session->mode == RM_CLIENT_ACKNOWLEDGE ||
                  (rmi_session_acknowledges_itself(session) && !session->calling_back);
     *out = receiving && apart ? &session->deliveries : &session->main;
+    (*out)->used_outside_callback |= !session->calling_back;
     return RM_OK;
 }
 
@@ -49,7 +50,7 @@ static rm_status check_own_transaction(const rm_session *session, const char *ve
 
 rm_status rm_session_commit(rm_session *session)
 {
-    RMI_TRY(rmi_session_enter(session));
+    RMI_TRY(rmi_session_enter_to_decide(session));
     rm_status status = check_own_transaction(session, "commit");
     if (status == RM_OK) {
         session->lender = NULL;
@@ -60,7 +61,7 @@ rm_status rm_session_commit(rm_session *session)
 
 rm_status rm_session_rollback(rm_session *session)
 {
-    RMI_TRY(rmi_session_enter(session));
+    RMI_TRY(rmi_session_enter_to_decide(session));
     rm_status status = check_own_transaction(session, "roll back");
     if (status == RM_OK) {
         session->lender = NULL;
@@ -85,6 +86,7 @@ static rm_status roll_back_with(rm_session *session, const rm_rollback_options *
         how.delay_ms = rmi_backoff_ms(&(rm_handler_options)RM_HANDLER_OPTIONS_INIT,
                                       rmi_work_most_deliveries(work), (uint64_t)rmi_now());
     session->lender = NULL;
+    rmi_thread_self()->held_up = false; /* the caller has said whose fault it was */
     rmi_unit_rollback(&session->main, &how);
     return RM_OK;
 }
@@ -101,7 +103,7 @@ rm_status rm_session_rollback_with(rm_session *session, const rm_rollback_option
     /* The text may be rm_last_error() itself. */
     rmi_text_copy(error, sizeof error, chosen.error != NULL ? chosen.error : "");
     chosen.error = error;
-    RMI_TRY(rmi_session_enter(session));
+    RMI_TRY(rmi_session_enter_to_decide(session));
     return rmi_session_leave(session, roll_back_with(session, &chosen));
 }
 
@@ -196,6 +198,7 @@ static rm_status change_record(rm_session *session, const rm_record_change *chan
 {
     rmi_unit *unit = NULL;
     RMI_TRY(rmi_session_unit(session, false, &unit));
+    RMI_TRY(rmi_unit_follow_savepoints(unit, false));
     RMI_TRY(rmi_work_change_record(unit->work, change));
     return unit->transactional ? RM_OK : rmi_unit_commit(unit, NULL);
 }

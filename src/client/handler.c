@@ -180,8 +180,16 @@ rm_status rm_handler_set_concurrency(rm_handler *handler, int concurrency)
     return set_concurrency(handler, concurrency, NULL);
 }
 
+static void mark_overdue(rm_session *session)
+{
+    pthread_mutex_lock(&session->mutex);
+    session->overdue = true;
+    pthread_cond_broadcast(&session->changed);
+    pthread_mutex_unlock(&session->mutex);
+}
+
 /* Returns how many callbacks still run, not counting the caller's. */
-static size_t stop(rm_handler *handler, rmi_time deadline)
+static size_t stop(rm_handler *handler, int64_t timeout_ms)
 {
     pthread_mutex_lock(&handler->mutex);
     handler->stopped = true;
@@ -190,12 +198,16 @@ static size_t stop(rm_handler *handler, rmi_time deadline)
 
     /* The list of a stopped handler no longer changes. */
     size_t running = 0;
+    rmi_time deadline = rmi_deadline(timeout_ms);
     for (size_t i = 0; i < handler->count; i++) {
         rm_session *session = handler->workers[i];
         /* Only a callback is worth a timeout: an idle worker takes a moment to leave too. */
         while (!rmi_session_await_close(session, deadline)) {
             if (session->calling_back) {
-                running += !pthread_equal(session->thread, pthread_self());
+                bool is_caller = pthread_equal(session->thread, pthread_self());
+                running += !is_caller;
+                if (timeout_ms > 0 && !is_caller)
+                    mark_overdue(session);
                 break;
             }
             rmi_sleep_until(rmi_deadline(1));
@@ -210,7 +222,7 @@ rm_status rm_handler_stop(rm_handler *handler, int64_t timeout_ms)
     RMI_TRY(rmi_check_timeout(timeout_ms));
     if (rmi_inherited(handler->connection->generation))
         return rmi_refuse_inherited("handler");
-    size_t running = stop(handler, rmi_deadline(timeout_ms));
+    size_t running = stop(handler, timeout_ms);
     if (running > 0)
         return rmi_fail(RM_TIMEOUT, "%zu callbacks of the handler of queue '%s' are still running", running,
                         handler->queue);
@@ -225,7 +237,7 @@ void rm_handler_free(rm_handler *handler)
     if (rmi_inherited(connection->generation)) {
         LIST_REMOVE(handler, link);
     } else {
-        (void)stop(handler, RMI_NEVER);
+        (void)stop(handler, RM_WAIT_FOREVER);
         pthread_mutex_lock(&connection->mutex);
         LIST_REMOVE(handler, link);
         pthread_mutex_unlock(&connection->mutex);

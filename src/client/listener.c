@@ -1,10 +1,17 @@
 /* Listeners: the session's thread gives each receiver that has one its turn. */
 #include "client/receiver.h"
+#include "client/worker.h"
 
 typedef struct rota {
     uint64_t turns;
     rmi_time retry_at; /* after a failure, when every listener is tried again */
 } rota;
+
+static void retry_soon(rota *turns)
+{
+    if (turns->retry_at == RMI_NEVER)
+        turns->retry_at = rmi_deadline(RMI_RETRY_MS);
+}
 
 /* The ready receiver that has waited longest, in use and entered; NULL if there is none. */
 static rm_receiver *enter_next(rm_session *session, rota *turns)
@@ -31,15 +38,33 @@ static rm_receiver *enter_next(rm_session *session, rota *turns)
     return next;
 }
 
+/* Gives a failed listener's message back, so that no later commit or acknowledgement can consume it. */
+static void undo(rm_session *session, rmi_unit *unit, const rmi_error *reason, int deliveries)
+{
+    rmi_return how = rmi_callback_verdict(session, reason);
+    if (rmi_session_acknowledges_itself(session)) {
+        rmi_unit_rollback(unit, &how);
+        return;
+    }
+    /* In these modes JMS has the next message delivered. The clock's low digits are noise enough. */
+    if (how.kind == RMI_RETURN_COUNTED)
+        how.delay_ms =
+            rmi_backoff_ms(&(rm_handler_options)RM_HANDLER_OPTIONS_INIT, deliveries, (uint64_t)rmi_now());
+    rmi_unit_undo_callback(unit, &how);
+    session->lender = NULL;
+}
+
 /* Returns what went wrong for the library; the listener's own failure is not that. */
-static rm_status deliver_one(rm_receiver *receiver)
+static rm_status deliver_one(rm_receiver *receiver, rota *turns)
 {
     rm_session *session = receiver->part.session;
     rmi_unit *unit = session->mode == RM_TRANSACTED ? &session->main : &session->deliveries;
     rm_message *message = NULL;
     receiver->ready = false;
+    rmi_unit_begin_callback(unit);
     RMI_TRY(rmi_unit_take(unit, session, receiver->consumer, 0, &message));
     receiver->ready = true;
+    int deliveries = rmi_delivery_count(message);
 
     rmi_error reason;
     rmi_callback_begin(session);
@@ -47,13 +72,17 @@ static rm_status deliver_one(rm_receiver *receiver)
     rmi_callback_end(session, result, &reason);
     rm_message_free(message);
 
-    if (!rmi_session_acknowledges_itself(session))
-        return RM_OK;
-    if (result == RM_OK)
+    /* A message that goes back at once, uncounted, would otherwise come again without a pause. */
+    if (rmi_thread_self()->held_up &&
+        (rmi_session_acknowledges_itself(session) ? result != RM_OK : unit->was_undone)) {
+        receiver->ready = false;
+        retry_soon(turns);
+    }
+    if (result != RM_OK)
+        undo(session, unit, &reason, deliveries);
+    else if (rmi_session_acknowledges_itself(session))
         return session->mode == RM_AUTO_ACKNOWLEDGE ? rmi_unit_commit(unit, NULL)
                                                     : rmi_unit_commit_later(unit);
-    rmi_return how = rmi_callback_verdict(session, &reason);
-    rmi_unit_rollback(unit, &how);
     return RM_OK;
 }
 
@@ -68,10 +97,10 @@ static void *run_listeners(void *argument)
             rmi_session_await_ring(session, turns.retry_at);
             continue;
         }
-        rm_status status = deliver_one(receiver);
+        rm_status status = deliver_one(receiver, &turns);
         rmi_receiver_note_outcome(receiver, status);
-        if (status != RM_OK && status != RM_NO_MESSAGE && turns.retry_at == RMI_NEVER)
-            turns.retry_at = rmi_deadline(RMI_RETRY_MS);
+        if (status != RM_OK && status != RM_NO_MESSAGE)
+            retry_soon(&turns);
         rmi_part_leave(&receiver->part, RM_OK);
     }
     rmi_session_release(session);

@@ -3,6 +3,10 @@
 
 #include "client/session.h"
 
+/* A callback may keep what it opened for its next calls, or may have forgotten it, and only use tells which.
+ */
+#define MOST_CALLBACK_PARTS 256
+
 void *rmi_part_new(rm_session *session, const rmi_part_type *type, size_t size)
 {
     rmi_part *part = calloc(1, size);
@@ -37,6 +41,7 @@ static void settle(rmi_part *part)
     rmi_part_close_locked(part);
     if (part->freed && part->closers == 0) {
         TAILQ_REMOVE(&part->session->parts, part, link);
+        part->session->callback_parts -= part->of_callback;
         destroy(part);
     }
 }
@@ -51,6 +56,8 @@ rm_status rmi_part_adopt(rmi_part *part, rm_status status)
     rm_session *session = part->session;
     pthread_mutex_lock(&session->mutex);
     TAILQ_INSERT_TAIL(&session->parts, part, link);
+    part->of_callback = session->kind == RMI_SESSION_HANDLER && session->calling_back;
+    session->callback_parts += part->of_callback;
     if (part->type->follow != NULL)
         part->type->follow(part);
     pthread_mutex_unlock(&session->mutex);
@@ -70,6 +77,10 @@ rm_status rmi_part_enter(rmi_part *part)
     }
     if (status == RM_OK)
         part->uses++;
+    if (status == RM_OK && part->of_callback) {
+        TAILQ_REMOVE(&session->parts, part, link);
+        TAILQ_INSERT_TAIL(&session->parts, part, link);
+    }
     pthread_mutex_unlock(&session->mutex);
     return status;
 }
@@ -121,6 +132,28 @@ void rmi_part_free(rmi_part *part)
     part->uses = part->closers = 0;
     part->closing = part->freed = true;
     settle(part);
+}
+
+void rmi_parts_trim(rm_session *session)
+{
+    pthread_mutex_lock(&session->mutex);
+    bool too_many = session->callback_parts > MOST_CALLBACK_PARTS;
+    rmi_part *next = NULL;
+    for (rmi_part *part = TAILQ_FIRST(&session->parts);
+         part != NULL && session->callback_parts > MOST_CALLBACK_PARTS; part = next) {
+        next = TAILQ_NEXT(part, link);
+        if (part->of_callback) {
+            part->closing = part->freed = true;
+            settle(part);
+        }
+    }
+    pthread_mutex_unlock(&session->mutex);
+    if (too_many)
+        rmi_report_once(
+            &session->connection->reports,
+            "a handler's callbacks have left more than %d senders, receivers or browsers open, so "
+            "those that have gone unused the longest are freed: use rm_session_send()",
+            MOST_CALLBACK_PARTS);
 }
 
 void rmi_parts_close(rm_session *session)

@@ -1,5 +1,8 @@
 #include "client/reports.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/text.h"
 #include "client/connection.h"
 #include "client/thread.h"
@@ -43,6 +46,25 @@ void rmi_report_line(void *context, rm_log_level level, const char *line)
     pthread_mutex_lock(&reports->mutex);
     if (reports->logger != NULL)
         reports->logger(level, line, reports->logger_context);
+    pthread_mutex_unlock(&reports->mutex);
+}
+
+void rmi_report_once(rmi_reports *reports, const char *format, ...)
+{
+    char line[RMI_ERROR_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    int64_t hash = rmi_text_hash(line);
+    pthread_mutex_lock(&reports->mutex);
+    bool is_new = reports->logger != NULL;
+    for (size_t i = 0; is_new && i < reports->warning_count && i < RMI_REMEMBERED_WARNINGS; i++)
+        is_new = reports->warnings[i] != hash;
+    if (is_new) {
+        reports->warnings[reports->warning_count++ % RMI_REMEMBERED_WARNINGS] = hash;
+        reports->logger(RM_LOG_WARNING, line, reports->logger_context);
+    }
     pthread_mutex_unlock(&reports->mutex);
 }
 
@@ -137,12 +159,16 @@ void rmi_report_async_failures(rmi_reports *reports, size_t count, rm_status sta
 void rmi_report_sent_later(void *context, rm_status status, bool duplicate, const char *queue)
 {
     rmi_reports *reports = context;
-    if (status != RM_OK)
+    if (status != RM_OK) {
         rmi_report_async_failures(reports, 1, status, queue);
-    else if (duplicate)
+        /* An operator can turn this on for a program that never asks for the outcome. */
+        rmi_report_once(reports, "an asynchronous send to queue '%s' failed with %s, and its message is lost",
+                        queue, rm_status_name(status));
+    } else if (duplicate) {
         reports->async_warnings++;
-    else
+    } else {
         reports->async_successes++;
+    }
 }
 
 rm_status rm_connection_get_async_status(rm_connection *connection, rm_async_status *out)

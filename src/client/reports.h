@@ -10,6 +10,7 @@
 #include "base/system.h"
 
 #define RMI_PENDING_EXCEPTIONS 8
+#define RMI_REMEMBERED_WARNINGS 256
 
 typedef struct rmi_reports {
     atomic_uint_fast64_t async_successes, async_warnings;
@@ -18,6 +19,8 @@ typedef struct rmi_reports {
     pthread_cond_t changed;
     rm_logger logger;
     void *logger_context;
+    int64_t warnings[RMI_REMEMBERED_WARNINGS]; /* the hashes of the last ones */
+    size_t warning_count;
     rm_async_status async_failures;
     /* The exception listener has a thread of its own, so that it may call the library. */
     rm_exception_listener listener;
@@ -37,6 +40,9 @@ void rmi_reports_destroy(rmi_reports *reports);
 void rmi_report_line(void *context, rm_log_level level, const char *line);
 void rmi_report_trouble(void *context, rm_status status, const char *text);
 void rmi_report_sent_later(void *context, rm_status status, bool duplicate, const char *queue);
+
+/* Warns of a mistake that no status shows, unless the logger has had the same line. */
+void rmi_report_once(rmi_reports *reports, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Counts failed asynchronous sends, with rm_last_error() as their text. */
 void rmi_report_async_failures(rmi_reports *reports, size_t count, rm_status status, const char *queue);

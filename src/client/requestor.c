@@ -1,5 +1,6 @@
 #include <rm/requestor.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "client/check.h"
@@ -8,7 +9,6 @@
 /* A reply need not say which request it answers, so a request that gets none leaves its queue behind, and the
  * next one starts another. The last few stay, so that a late replier's send does not fail. */
 #define KEPT_QUEUES 8
-#define ID_BYTES 64
 
 struct rm_requestor {
     rmi_part part;
@@ -16,7 +16,8 @@ struct rm_requestor {
     rm_receiver *receiver; /* NULL when the next request needs a new queue */
     char queues[KEPT_QUEUES][RM_MAX_QUEUE_NAME_BYTES + 1];
     size_t current;
-    char answered_id[ID_BYTES]; /* of the last request, whose reply may come twice */
+    /* Hashes of the correlation ids that a reply to the last request may have, since it may come twice. */
+    int64_t answered[2];
 };
 
 static void drop_queue(rm_requestor *requestor, size_t slot)
@@ -79,21 +80,39 @@ rm_status rm_requestor_open(rm_session *session, const char *queue, rm_requestor
     return rmi_session_leave(session, open_requestor(session, queue, out));
 }
 
-static bool repeats_last_reply(const rm_requestor *requestor, const rm_message *reply)
+static rm_status hash_correlation_ids(const rm_message *request, int64_t out[2])
 {
-    const char *correlation_id = NULL;
-    return requestor->answered_id[0] != '\0' &&
-           rm_message_get_correlation_id(reply, &correlation_id) == RM_OK && correlation_id != NULL &&
-           strcmp(correlation_id, requestor->answered_id) == 0;
+    const char *id = NULL, *correlation_id = NULL;
+    RMI_TRY(rm_message_get_id(request, &id));
+    RMI_TRY(rmi_reply_correlation_id(request, &correlation_id));
+    out[0] = rmi_text_hash(id);
+    out[1] = rmi_text_hash(correlation_id);
+    return RM_OK;
 }
 
-static rm_status await_reply(rm_requestor *requestor, int64_t timeout_ms, rm_message **out)
+static bool repeats_last_reply(const rm_requestor *requestor, const int64_t awaited[2],
+                               const rm_message *reply)
 {
+    const char *correlation_id = NULL;
+    if (rm_message_get_correlation_id(reply, &correlation_id) != RM_OK || correlation_id == NULL)
+        return false;
+    int64_t hash = rmi_text_hash(correlation_id);
+    return (hash == requestor->answered[0] || hash == requestor->answered[1]) && hash != awaited[0] &&
+           hash != awaited[1];
+}
+
+static rm_status await_reply(rm_requestor *requestor, const rm_message *request, int64_t timeout_ms,
+                             rm_message **out)
+{
+    int64_t awaited[2];
+    RMI_TRY(hash_correlation_ids(request, awaited));
     rmi_time deadline = rmi_deadline(timeout_ms);
     for (;;) {
         RMI_TRY(rm_receiver_receive(requestor->receiver, timeout_ms, out));
-        if (!repeats_last_reply(requestor, *out))
+        if (!repeats_last_reply(requestor, awaited, *out)) {
+            memcpy(requestor->answered, awaited, sizeof awaited);
             return RM_OK;
+        }
         rm_message_free(*out);
         if (deadline != RMI_NEVER) {
             rmi_time left = deadline - rmi_now();
@@ -102,8 +121,23 @@ static rm_status await_reply(rm_requestor *requestor, int64_t timeout_ms, rm_mes
     }
 }
 
-static rm_status request_reply(rm_requestor *requestor, rm_message *request, int64_t timeout_ms,
-                               rm_message **out)
+/* Unless the caller says how long the request is to live, it expires when nobody waits for it any more. */
+static rm_status send_request(rm_requestor *requestor, rm_message *request, const rm_send_options *options,
+                              int64_t timeout_ms)
+{
+    rm_send_options chosen = RM_SEND_OPTIONS_INIT;
+    RMI_TRY(rmi_options_read(&chosen, options));
+    if (chosen.ttl_ms == RM_DEFAULT && timeout_ms != RM_WAIT_FOREVER) {
+        int64_t of_queue = 0;
+        RMI_TRY(rm_sender_get_ttl(requestor->sender, &of_queue));
+        chosen.ttl_ms =
+            MIN(timeout_ms == RM_NO_WAIT ? 1 : timeout_ms, of_queue > 0 ? of_queue : RMI_LONGEST_MS);
+    }
+    return rm_sender_send_with(requestor->sender, request, &chosen);
+}
+
+static rm_status request_reply(rm_requestor *requestor, rm_message *request, const rm_send_options *options,
+                               int64_t timeout_ms, rm_message **out)
 {
     if (requestor->part.session->options.shareable && rmi_thread_self()->managed != NULL)
         return rmi_fail(RM_DEADLOCK, "a request in a managed transaction is not sent until the commit, so no "
@@ -111,30 +145,33 @@ static rm_status request_reply(rm_requestor *requestor, rm_message *request, int
     if (requestor->receiver == NULL)
         RMI_TRY(start_reply_queue(requestor));
     RMI_TRY(rm_message_set_reply_to(request, requestor->queues[requestor->current]));
-    rm_status status = rm_sender_send(requestor->sender, request);
+    rm_status status = send_request(requestor, request, options, timeout_ms);
     if (status != RM_OK && status != RM_IN_DOUBT)
         return status;
     if (status == RM_OK)
-        status = await_reply(requestor, timeout_ms, out);
-    const char *id = NULL;
+        status = await_reply(requestor, request, timeout_ms, out);
     if (status != RM_OK) {
         rm_receiver_free(requestor->receiver);
         requestor->receiver = NULL;
-    } else if (rm_message_get_id(request, &id) == RM_OK) {
-        rmi_text_copy(requestor->answered_id, sizeof requestor->answered_id, id);
     }
     return status;
 }
 
-rm_status rm_requestor_request(rm_requestor *requestor, rm_message *request, int64_t timeout_ms,
-                               rm_message **out)
+rm_status rm_requestor_request_with(rm_requestor *requestor, rm_message *request,
+                                    const rm_send_options *options, int64_t timeout_ms, rm_message **out)
 {
     RMI_REQUIRE(out);
     *out = NULL;
     RMI_REQUIRE(request);
     RMI_TRY(rmi_check_timeout(timeout_ms));
     RMI_TRY(rmi_part_enter((rmi_part *)requestor));
-    return rmi_part_leave(&requestor->part, request_reply(requestor, request, timeout_ms, out));
+    return rmi_part_leave(&requestor->part, request_reply(requestor, request, options, timeout_ms, out));
+}
+
+rm_status rm_requestor_request(rm_requestor *requestor, rm_message *request, int64_t timeout_ms,
+                               rm_message **out)
+{
+    return rm_requestor_request_with(requestor, request, NULL, timeout_ms, out);
 }
 
 rm_status rm_requestor_close(rm_requestor *requestor)

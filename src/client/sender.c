@@ -1,3 +1,4 @@
+#include <rm/property.h>
 #include <rm/sender.h>
 #include <string.h>
 
@@ -13,24 +14,61 @@ struct rm_sender {
     int priority;
     int64_t ttl_ms;
     rm_choice async;
+    bool replies;
+    int64_t warned_of_group; /* the id of the queue */
 };
 
 static const rmi_part_type sender_type = {.name = "sender"};
+
+static void set_defaults(rm_sender *sender)
+{
+    sender->delivery_mode = RM_PERSISTENT;
+    sender->priority = RM_DEFAULT;
+    sender->ttl_ms = RM_DEFAULT;
+    sender->queue.options = (rm_queue_options)RM_QUEUE_OPTIONS_INIT;
+}
+
+static bool is_temporary(const char *queue)
+{
+    return strncmp(queue, RMI_TEMPORARY_PREFIX, strlen(RMI_TEMPORARY_PREFIX)) == 0;
+}
+
+/* Whether a send to a temporary queue is a reply, whose failure would have a request delivered again. */
+static bool is_replying(const rm_sender *sender)
+{
+    rm_session *session = sender->part.session;
+    rmi_unit *unit = NULL;
+    return sender->replies || rmi_thread_self()->in_callback ||
+           (rmi_session_unit(session, true, &unit) == RM_OK && unit->has_received);
+}
+
+/* A temporary queue that has gone leaves a replying sender with a queue whose id is 0. */
+static rm_status look_up(rm_sender *sender, const char *name, bool recent_will_do)
+{
+    rmi_store *store = sender->part.session->connection->store;
+    rm_status status = (recent_will_do ? rmi_queue_find_recent : rmi_queue_find)(store, name, &sender->queue);
+    rmi_thread_self()->held_up |= status == RM_UNAVAILABLE || status == RM_TIMEOUT;
+    if (status != RM_NOT_FOUND || !is_temporary(name))
+        return status;
+    rmi_error missing;
+    rmi_error_save(&missing, status);
+    if (!is_replying(sender))
+        return rmi_error_restore(&missing);
+    sender->queue = (rmi_queue){.options = RM_QUEUE_OPTIONS_INIT};
+    rmi_text_copy(sender->queue.name, sizeof sender->queue.name, name);
+    return RM_OK;
+}
 
 static rm_status open_sender(rm_session *session, const char *queue, rm_sender **out)
 {
     rm_sender *sender = rmi_part_new(session, &sender_type, sizeof *sender);
     if (sender == NULL)
         return rmi_no_memory();
-    sender->delivery_mode = RM_PERSISTENT;
-    sender->priority = RM_DEFAULT;
-    sender->ttl_ms = RM_DEFAULT;
-    sender->queue.options = (rm_queue_options)RM_QUEUE_OPTIONS_INIT;
+    set_defaults(sender);
     rm_status status = RM_OK;
     if (queue != NULL) {
         /* A callback opens its senders anew for each message. */
-        status = (session->calling_back ? rmi_queue_find_recent : rmi_queue_find)(session->connection->store,
-                                                                                  queue, &sender->queue);
+        status = look_up(sender, queue, session->calling_back);
         rmi_text_copy(sender->name, sizeof sender->name, queue);
     }
     RMI_TRY(rmi_part_adopt(&sender->part, status));
@@ -88,13 +126,13 @@ static rm_status find_queue(rm_sender *sender, const char *named)
     if (sender->name[0] == '\0' && named == NULL)
         return rmi_fail(RM_UNSUPPORTED, "this sender has no queue, so each send must name one");
     if (sender->name[0] == '\0')
-        return rmi_queue_find_recent(store, named, &sender->queue);
+        return look_up(sender, named, true);
     if (named != NULL)
         return rmi_fail(RM_UNSUPPORTED, "this sender is for queue '%s', so a send cannot name one",
                         sender->name);
     /* An alias may have been pointed at another queue. */
     if (strcmp(sender->name, sender->queue.name) != 0)
-        return rmi_queue_find_recent(store, sender->name, &sender->queue);
+        return look_up(sender, sender->name, true);
     rmi_queue_refresh(store, &sender->queue);
     return RM_OK;
 }
@@ -110,6 +148,23 @@ static rm_status read_kept_headers(const rm_message *message, rmi_stamp *stamp)
     else
         stamp->ttl_ms = expiration_ms > now_ms ? expiration_ms - now_ms : -1;
     return rm_message_get_delivery_mode(message, &stamp->delivery_mode);
+}
+
+static void warn_of_idle_group(rm_sender *sender, const rm_message *message)
+{
+    const rmi_queue *queue = &sender->queue;
+    const char *group = NULL;
+    /* A serial queue keeps each group's order as it is, and a temporary one cannot have groups. */
+    if (queue->options.grouped || queue->options.serial || queue->owner != 0 ||
+        sender->warned_of_group == queue->id ||
+        rm_message_get_string_property(message, "JMSXGroupID", &group) != RM_OK || group == NULL ||
+        group[0] == '\0')
+        return;
+    sender->warned_of_group = queue->id;
+    rmi_report_once(&sender->part.session->connection->reports,
+                    "a message with a JMSXGroupID was sent to queue '%s', which is not grouped, so a group's "
+                    "messages may be delivered at the same time: see 'rmctl queue alter --grouped'",
+                    queue->name);
 }
 
 static rm_status send_message(rm_sender *sender, rm_message *message, const rm_send_options *options)
@@ -134,12 +189,21 @@ static rm_status send_message(rm_sender *sender, rm_message *message, const rm_s
     if (options->keep_headers)
         RMI_TRY(read_kept_headers(message, &stamp));
 
+    if (sender->queue.id == 0) {
+        rmi_store_count_dropped_reply(connection->store);
+        return RM_OK;
+    }
+    warn_of_idle_group(sender, message);
     rmi_send_terms terms = {.ttl_ms = stamp.ttl_ms,
                             .delay_ms = options->delay_ms,
                             .dedup_key = options->dedup_key,
                             .dedup_fingerprint = options->dedup_fingerprint,
-                            .by_reference = session->options.by_reference};
-    rm_status status = rmi_work_send(unit->work, &sender->queue, message, &terms);
+                            .by_reference = session->options.by_reference,
+                            .droppable =
+                                sender->queue.owner != 0 && (unit->transactional || is_replying(sender))};
+    rm_status status = rmi_unit_follow_savepoints(unit, false);
+    if (status == RM_OK)
+        status = rmi_work_send(unit->work, &sender->queue, message, &terms);
     bool async = (sender->async == RM_ON || (sender->async == RM_AS_QUEUE && queue->async_send)) &&
                  (unit->transactional || stamp.delivery_mode == RM_NON_PERSISTENT) &&
                  session->kind != RMI_SESSION_ON_HANDLE;
@@ -149,6 +213,23 @@ static rm_status send_message(rm_sender *sender, rm_message *message, const rm_s
         rmi_report_async_failures(&connection->reports, 1, status, sender->queue.name);
     if (async && unit->transactional)
         rmi_unit_note_async(unit, &connection->reports, sender->queue.name, status);
+    return rmi_unit_note_send(unit, status);
+}
+
+static rm_status read_options(const rm_send_options *options, rm_send_options *out)
+{
+    *out = (rm_send_options)RM_SEND_OPTIONS_INIT;
+    if (options == NULL)
+        return RM_OK;
+    RMI_TRY(rmi_options_read(out, options));
+    return check_options(out);
+}
+
+static rm_status send_and_freeze(rm_sender *sender, rm_message *message, const rm_send_options *options)
+{
+    rm_status status = send_message(sender, message, options);
+    if (sender->part.session->options.by_reference)
+        rmi_message_freeze(message, RMI_FROZEN_SENT);
     return status;
 }
 
@@ -156,16 +237,55 @@ rm_status rm_sender_send_with(rm_sender *sender, rm_message *message, const rm_s
 {
     RMI_REQUIRE(sender);
     RMI_REQUIRE(message);
-    rm_send_options chosen = RM_SEND_OPTIONS_INIT;
-    if (options != NULL) {
-        RMI_TRY(rmi_options_read(&chosen, options));
-        RMI_TRY(check_options(&chosen));
-    }
+    rm_send_options chosen;
+    RMI_TRY(read_options(options, &chosen));
     RMI_TRY(rmi_part_enter(&sender->part));
-    rm_status status = send_message(sender, message, &chosen);
-    if (sender->part.session->options.by_reference && rmi_message_get_freeze(message) == RMI_NOT_FROZEN)
-        rmi_message_freeze(message, RMI_FROZEN_SENT);
-    return rmi_part_leave(&sender->part, status);
+    return rmi_part_leave(&sender->part, send_and_freeze(sender, message, &chosen));
+}
+
+/* Through a sender that lasts only for the call. */
+static rm_status send_once(rm_session *session, rm_message *message, const rm_send_options *options,
+                           bool replies)
+{
+    rm_sender sender = {.part.session = session, .replies = replies};
+    set_defaults(&sender);
+    RMI_TRY(rmi_session_enter(session));
+    return rmi_session_leave(session, send_and_freeze(&sender, message, options));
+}
+
+rm_status rm_session_send(rm_session *session, const char *destination, rm_message *message,
+                          const rm_send_options *options)
+{
+    RMI_REQUIRE(destination);
+    RMI_REQUIRE(message);
+    rm_send_options chosen;
+    RMI_TRY(read_options(options, &chosen));
+    if (chosen.queue != NULL)
+        return rmi_fail(RM_UNSUPPORTED, "the destination is '%s', so the options cannot name a queue",
+                        destination);
+    chosen.queue = destination;
+    return send_once(session, message, &chosen, false);
+}
+
+rm_status rm_session_reply(rm_session *session, const rm_message *request, rm_message *reply)
+{
+    RMI_REQUIRE(session);
+    RMI_REQUIRE(request);
+    RMI_REQUIRE(reply);
+    rm_send_options options = RM_SEND_OPTIONS_INIT;
+    const char *correlation_id = NULL;
+    RMI_TRY(rm_message_get_reply_to(request, &options.queue));
+    if (options.queue == NULL)
+        return rmi_fail(RM_INVALID, "the request has no JMSReplyTo, so it cannot be answered");
+    RMI_TRY(rmi_reply_correlation_id(request, &correlation_id));
+    RMI_TRY(rm_message_set_correlation_id(reply, correlation_id));
+    return send_once(session, reply, &options, true);
+}
+
+rm_status rmi_reply_correlation_id(const rm_message *request, const char **out)
+{
+    RMI_TRY(rm_message_get_correlation_id(request, out));
+    return *out != NULL ? RM_OK : rm_message_get_id(request, out);
 }
 
 rm_status rm_sender_send(rm_sender *sender, rm_message *message)

@@ -93,25 +93,45 @@ rm_status rm_session_open(rm_connection *connection, rm_session_mode mode, rm_se
     return rm_session_open_with(connection, mode, NULL, out);
 }
 
-/* With the mutex held and nobody inside. */
+/* With the mutex held and nobody inside. A thread that has the ODBC handle learns of another's close only
+ * from a status, and may run SQL until it decides, so the handle must not go to another session before. */
 static void finish_close(rm_session *session)
 {
+    bool inherited = rmi_inherited(session->generation);
     rmi_error error;
     rmi_error_save(&error, RM_OK);
     rmi_parts_close(session);
-    rmi_unit_close(&session->main);
+    if (!inherited)
+        rmi_unit_warn_of_unsent(&session->main, "a session was closed");
+    session->keeps_handle =
+        !inherited && !session->freed && session->lender != NULL && session->lender != session->closer;
+    if (session->keeps_handle)
+        rmi_unit_revoke(&session->main);
+    else
+        rmi_unit_close(&session->main);
     rmi_unit_close(&session->deliveries);
     if (session->freed)
         rmi_parts_destroy(session);
     session->closed = true;
     rmi_error_restore(&error);
-    if (rmi_inherited(session->generation))
+    if (inherited)
         return;
-    rmi_connection_leave(session->connection, RM_OK);
+    if (!session->keeps_handle)
+        rmi_connection_leave(session->connection, RM_OK);
     pthread_cond_broadcast(&session->changed);
 }
 
-/* Rolling back gives the ODBC handle to another session, so another thread that has it must be done. */
+/* With the mutex held. */
+static void let_go_of_handle(rm_session *session)
+{
+    if (!session->keeps_handle)
+        return;
+    session->keeps_handle = false;
+    rmi_unit_close(&session->main);
+    rmi_connection_leave(session->connection, RM_OK);
+}
+
+/* Another thread that has the ODBC handle gets some time, since it may be in the middle of a statement. */
 static bool can_finish_close(const rm_session *session, const rmi_thread *caller)
 {
     return session->closing && !session->closed && session->owner == NULL &&
@@ -171,6 +191,8 @@ void rmi_session_leave_locked(rm_session *session)
         const rmi_thread *done = session->delivering ? session->owner : NULL;
         session->owner = NULL;
         session->delivering = false;
+        if (session->closing && session->lender == done)
+            session->lender = NULL;
         if (can_finish_close(session, done))
             finish_close(session);
     }
@@ -181,6 +203,16 @@ rm_status rmi_session_enter(rm_session *session)
 {
     RMI_TRY(rmi_session_lock(session));
     rm_status status = rmi_session_enter_locked(session);
+    pthread_mutex_unlock(&session->mutex);
+    return status;
+}
+
+rm_status rmi_session_enter_to_decide(rm_session *session)
+{
+    RMI_TRY(rmi_session_lock(session));
+    rm_status status = rmi_session_enter_locked(session);
+    if (session->closed && session->lender == rmi_thread_self())
+        let_go_of_handle(session);
     pthread_mutex_unlock(&session->mutex);
     return status;
 }
@@ -196,7 +228,7 @@ rm_status rmi_session_leave(rm_session *session, rm_status status)
 bool rmi_session_await(rm_session *session, rmi_time deadline)
 {
     rmi_thread *self = rmi_thread_self();
-    if (session->owner == self)
+    if (session->owner == self || (session->overdue && session->connection_closing && session->calling_back))
         return false;
     /* Of two callbacks that wait for each other, at least one sees the other's flag. */
     self->waiting = self->in_callback;
@@ -248,6 +280,7 @@ void rmi_session_begin_close(rm_session *session)
     pthread_mutex_lock(&session->mutex);
     if (!session->closing) {
         session->closing = true;
+        session->closer = rmi_thread_self();
         session->lender_deadline = rmi_deadline(LENDER_GRACE_MS);
         announce_change(session);
     }
@@ -298,6 +331,7 @@ static void free_inherited(rm_session *session)
         session->ticket.ticket.references--; /* the thread's, which the child does not have */
     if (!session->closed)
         finish_close(session);
+    rmi_unit_close(&session->main);
     rmi_parts_destroy(session);
 }
 
@@ -309,6 +343,7 @@ static void close_for_good(rm_session *session)
     session->freed = true;
     if (session->closed)
         rmi_parts_destroy(session);
+    let_go_of_handle(session);
     /* A callback that frees its own session leaves the rest to its thread, which has a reference. */
     if (session->has_thread)
         pthread_detach(session->thread);

@@ -26,6 +26,7 @@ typedef struct rmi_part {
     unsigned uses;
     unsigned closers; /* threads that wait for the uses to end; the part outlasts them, whoever frees it */
     bool closing, closed, freed;
+    bool of_callback; /* a handler's callback opened it */
 } rmi_part;
 
 /* The functions run under the session's mutex, and each may be NULL. */
@@ -72,11 +73,15 @@ struct rm_session {
     bool receiving;
     rmi_delivery delivery;
     bool connection_closing, closing, closed, freed;
+    const rmi_thread *closer;
     rmi_time lender_deadline;
+    bool keeps_handle; /* though it is closed, for the lender, who may not know */
+    bool overdue;      /* its callback outlasted a handler's stop */
     pthread_t thread;
     bool has_thread;
-    bool on_hold; /* that thread may not deliver yet */
-    TAILQ_HEAD(, rmi_part) parts;
+    bool on_hold;                 /* that thread may not deliver yet */
+    TAILQ_HEAD(, rmi_part) parts; /* those of callbacks in the order of their last use */
+    size_t callback_parts;
 };
 
 typedef struct rmi_session_plan {
@@ -97,13 +102,16 @@ void rmi_session_free(rm_session *session);
  * @p status and keeps rm_last_error(); after it another thread may already have freed the session. */
 rm_status rmi_session_enter(rm_session *session);
 rm_status rmi_session_leave(rm_session *session, rm_status status);
-/* The same, for a caller that has taken the mutex with rmi_session_lock(). */
+/* Enters for a commit or rollback. Even on a closed session, that ends this thread's loan of the handle. */
+rm_status rmi_session_enter_to_decide(rm_session *session);
+/* Enter and leave for a caller that has taken the mutex with rmi_session_lock(). */
 rm_status rmi_session_lock(rm_session *session);
 rm_status rmi_session_enter_locked(rm_session *session);
 void rmi_session_leave_locked(rm_session *session);
 
 /* With the mutex held, waits once for a change. False at the deadline, and where the wait could not end: the
- * caller is the thread inside, or the two are callbacks that wait for each other. */
+ * caller is the thread inside, the two are callbacks that wait for each other, or the connection is closing
+ * and the callback is overdue. */
 bool rmi_session_await(rm_session *session, rmi_time deadline);
 
 void rmi_session_follow(rm_session *session, rmi_delivery delivery, bool connection_closing);
@@ -127,6 +135,9 @@ rm_status rmi_transaction_join(rmi_unit *managed, rm_session *session);
 rm_status rmi_xa_join(rm_session *session, rmi_unit **out);
 bool rmi_session_acknowledges_itself(const rm_session *session);
 
+/* The correlation id that rm_session_reply() gives a reply to @p request. */
+rm_status rmi_reply_correlation_id(const rm_message *request, const char **out);
+
 /* From inside: a zeroed part of @p size bytes, not yet the session's. NULL when memory is short. */
 void *rmi_part_new(rm_session *session, const rmi_part_type *type, size_t size);
 /* From inside: keeps @p part if @p status is RM_OK, and otherwise frees it. Returns @p status. */
@@ -136,6 +147,8 @@ rm_status rmi_part_enter(rmi_part *part);
 rm_status rmi_part_leave(rmi_part *part, rm_status status);
 rm_status rmi_part_close(rmi_part *part);
 void rmi_part_free(rmi_part *part);
+/* From inside a handler's session: frees all but the last used of the parts that callbacks have left open. */
+void rmi_parts_trim(rm_session *session);
 /* With the mutex held, when nobody is using them. */
 void rmi_part_close_locked(rmi_part *part);
 void rmi_parts_close(rm_session *session);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "client/unit.h"
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -18,6 +19,8 @@ rmi_thread *rmi_thread_self(void)
 static void end_thread(void *unused)
 {
     (void)unused;
+    if (rmi_thread_self()->managed != NULL)
+        rmi_unit_warn_of_unsent(rmi_thread_self()->managed, "a thread ended in a managed transaction");
     rmi_transaction_abandon(rmi_thread_self());
     rmi_xa_abandon(rmi_thread_self());
 }

@@ -9,6 +9,9 @@ typedef struct rmi_thread {
     unsigned generation;
     bool in_callback;    /* a listener's or a handler's */
     atomic_bool waiting; /* in a callback, and waiting for another session's thread */
+    /* The unit that it last received into, outside a callback. Only the address is used. */
+    const struct rmi_unit *last_taker;
+    bool held_up; /* since then, one of its sends or commits has failed for a cause that will pass */
     /* The managed transaction: the thread's own, or that of the handler whose callback it runs. */
     struct rmi_unit *managed;
     struct rmi_association *associations; /* with XA resource managers */

@@ -77,11 +77,27 @@ static void settle_tickets(rmi_unit *unit, size_t kept, rmi_outcome outcome)
     }
 }
 
+rm_status rmi_unit_follow_savepoints(rmi_unit *unit, bool last)
+{
+    size_t held = rmi_work_held(unit->work);
+    rm_status status = rmi_work_follow_savepoints(unit->work, last);
+    if (rmi_work_held(unit->work) < held)
+        settle_tickets(unit, rmi_work_held(unit->work), RMI_UNDONE);
+    return status;
+}
+
 rm_status rmi_unit_take(rmi_unit *unit, rm_session *session, rmi_consumer *consumer, rmi_time deadline,
                         rm_message **out)
 {
     rm_message *message = NULL;
-    RMI_TRY(rmi_consumer_take(consumer, unit->work, deadline, &message));
+    RMI_TRY(rmi_unit_follow_savepoints(unit, false));
+    RMI_TRY(rmi_work_take(unit->work, consumer, deadline, &message));
+    unit->has_received = true;
+    rmi_thread *self = rmi_thread_self();
+    if (!self->in_callback) {
+        self->last_taker = unit;
+        self->held_up = false;
+    }
     rm_status status = rmi_message_mark_received(message, rmi_unit_id(unit));
     if (status == RM_OK && session->options.by_reference)
         status = give_own_ticket(unit, session, message);
@@ -96,11 +112,33 @@ rm_status rmi_unit_take(rmi_unit *unit, rm_session *session, rmi_consumer *consu
     return RM_OK;
 }
 
+rm_status rmi_unit_note_send(rmi_unit *unit, rm_status status)
+{
+    if (status == RM_OK || !rmi_work_must_wait(unit->work, status))
+        return status;
+    rmi_thread_self()->held_up = true;
+    if (unit->transactional)
+        rmi_work_spare(unit->work);
+    return status;
+}
+
+static void spare_if_held_up(rmi_unit *unit)
+{
+    rmi_thread *self = rmi_thread_self();
+    if (self->held_up && self->last_taker == unit && rmi_work_held(unit->work) > 0)
+        rmi_work_spare(unit->work);
+}
+
 void rmi_unit_note_async(rmi_unit *unit, rmi_reports *reports, const char *queue, rm_status status)
 {
     if (status != RM_OK) {
-        if (unit->async_failure.status == RM_OK)
-            rmi_error_save(&unit->async_failure, status);
+        if (unit->failure.status == RM_OK) {
+            rmi_error refusal;
+            rmi_error_save(&refusal, status);
+            rmi_error_save(&unit->failure,
+                           rmi_wrap(RM_ROLLED_BACK, "rolled back, because an asynchronous send failed"));
+            rmi_error_restore(&refusal);
+        }
         return;
     }
     if (unit->async_count++ == 0)
@@ -144,10 +182,11 @@ static void start_afresh(rmi_unit *unit, rmi_outcome outcome)
 {
     settle_tickets(unit, 0, outcome);
     unit->id[0] = '\0';
-    unit->starved = false;
+    unit->was_undone = outcome == RMI_UNDONE;
+    unit->starved = unit->has_received = unit->used_outside_callback = false;
     unit->async_count = 0;
     rmi_buffer_clear(&unit->async_queues);
-    unit->async_failure.status = RM_OK;
+    unit->failure.status = RM_OK;
     while (unit->guest_count > 0)
         rmi_connection_leave(unit->guests[--unit->guest_count], RM_OK);
 }
@@ -160,23 +199,30 @@ static rm_status conclude(rmi_unit *unit, rm_status status)
     return status;
 }
 
-static rm_status fail_for_async_send(rmi_unit *unit, const rmi_return *how)
+/* Before a commit or prepare. A failure has rolled back. */
+static rm_status check_sound(rmi_unit *unit, const rmi_return *how)
 {
-    rmi_error_restore(&unit->async_failure);
-    rmi_error_prefix("rolled back, because an asynchronous send failed");
+    rm_status status = unit->failure.status != RM_OK ? rmi_error_restore(&unit->failure)
+                                                     : rmi_unit_follow_savepoints(unit, true);
+    if (status == RM_OK)
+        return RM_OK;
     rmi_error reason;
-    rmi_error_save(&reason, RM_ROLLED_BACK);
+    rmi_error_save(&reason, status);
     rmi_return with_reason = how != NULL ? *how : (rmi_return){.kind = RMI_RETURN_COUNTED};
     with_reason.error = reason.text;
+    if (rmi_work_must_wait(unit->work, status))
+        rmi_work_spare(unit->work);
     rmi_work_rollback(unit->work, &with_reason);
-    return conclude(unit, RM_ROLLED_BACK);
+    return conclude(unit, status);
 }
 
 rm_status rmi_unit_commit(rmi_unit *unit, const rmi_return *on_failure)
 {
-    if (unit->async_failure.status != RM_OK)
-        return fail_for_async_send(unit, on_failure);
-    return conclude(unit, rmi_work_commit(unit->work, on_failure));
+    RMI_TRY(check_sound(unit, on_failure));
+    rm_status status = rmi_work_commit(unit->work, on_failure);
+    if (status != RM_OK && rmi_work_must_wait(unit->work, status))
+        rmi_thread_self()->held_up = true;
+    return conclude(unit, status);
 }
 
 rm_status rmi_unit_commit_later(rmi_unit *unit)
@@ -189,7 +235,40 @@ rm_status rmi_unit_commit_later(rmi_unit *unit)
 
 void rmi_unit_rollback(rmi_unit *unit, const rmi_return *how)
 {
+    spare_if_held_up(unit);
     rmi_work_rollback(unit->work, how);
+    start_afresh(unit, RMI_UNDONE);
+}
+
+void rmi_unit_begin_callback(rmi_unit *unit)
+{
+    unit->was_undone = false;
+    unit->failed_before_callback = unit->failure.status != RM_OK;
+    rmi_work_begin_callback(unit->work);
+}
+
+void rmi_unit_undo_callback(rmi_unit *unit, const rmi_return *how)
+{
+    spare_if_held_up(unit);
+    if (rmi_work_undo_callback(unit->work, how)) {
+        settle_tickets(unit, rmi_work_held(unit->work), RMI_UNDONE);
+        if (!unit->failed_before_callback)
+            unit->failure.status = RM_OK;
+        return;
+    }
+    /* What earlier callbacks did is done again with their messages, but nothing would repeat the rest. */
+    bool loses_work = unit->used_outside_callback;
+    start_afresh(unit, RMI_UNDONE);
+    if (!loses_work)
+        return;
+    rmi_error_save(&unit->failure, rmi_fail(RM_ROLLED_BACK, "rolled back, because a listener failed in a "
+                                                            "transaction that had already run SQL"));
+    rmi_work_spare(unit->work);
+}
+
+void rmi_unit_revoke(rmi_unit *unit)
+{
+    rmi_work_revoke(unit->work);
     start_afresh(unit, RMI_UNDONE);
 }
 
@@ -201,8 +280,7 @@ void rmi_unit_return_last(rmi_unit *unit, size_t count, const rmi_return *how)
 
 rm_status rmi_unit_prepare(rmi_unit *unit)
 {
-    if (unit->async_failure.status != RM_OK)
-        return fail_for_async_send(unit, NULL);
+    RMI_TRY(check_sound(unit, NULL));
     rm_status status = rmi_work_prepare(unit->work);
     return status == RM_OK ? RM_OK : conclude(unit, status);
 }
@@ -216,8 +294,17 @@ rm_status rmi_unit_decide(rmi_unit *unit, bool commit)
     return status;
 }
 
+void rmi_unit_warn_of_unsent(const rmi_unit *unit, const char *event)
+{
+    if (unit->work != NULL && rmi_work_unsent(unit->work) > 0)
+        rmi_report_once(&unit->home->reports, "%s with sends that were not committed, and they are discarded",
+                        event);
+}
+
 void rmi_unit_close(rmi_unit *unit)
 {
+    if (unit->work != NULL && !rmi_inherited(unit->home->generation))
+        spare_if_held_up(unit);
     rmi_work_free(unit->work);
     unit->work = NULL;
     if (unit->home != NULL && rmi_inherited(unit->home->generation))

@@ -35,12 +35,17 @@ static int64_t next_backoff_ms(rmi_handler_worker *worker, int count)
     return rmi_backoff_ms(&worker->duty.options, count, worker->noise >> 16);
 }
 
-/* Unlike the property, this needs no look-up for the common, first delivery. */
-static int delivery_count(const rm_message *message)
+static bool is_redelivered(const rm_message *message)
 {
     bool redelivered = false;
+    return rm_message_get_redelivered(message, &redelivered) == RM_OK && redelivered;
+}
+
+/* Unlike the property, this needs no look-up for the common, first delivery. */
+int rmi_delivery_count(const rm_message *message)
+{
     int32_t count = 1;
-    if (rm_message_get_redelivered(message, &redelivered) == RM_OK && redelivered)
+    if (is_redelivered(message))
         (void)rm_message_get_int_property(message, "JMSXDeliveryCount", &count);
     return count;
 }
@@ -53,12 +58,12 @@ static rm_status gather(rmi_handler_worker *worker)
     rmi_consumer *consumer = worker->receiver->consumer;
     RMI_TRY(rmi_unit_take(worker->unit, session, consumer, RMI_NEVER, &worker->batch[0]));
     worker->count = 1;
-    if (worker->limit == 1 || delivery_count(worker->batch[0]) > 1)
+    if (worker->limit == 1 || is_redelivered(worker->batch[0]))
         return RM_OK;
     rm_message *message = NULL;
     while (worker->count < worker->limit &&
            rmi_unit_take(worker->unit, session, consumer, 0, &message) == RM_OK) {
-        if (delivery_count(message) > 1) {
+        if (is_redelivered(message)) {
             rmi_unit_return_last(worker->unit, 1, &rmi_unseen);
             rm_message_free(message);
             break;
@@ -82,6 +87,7 @@ static rm_status call_back(rmi_handler_worker *worker, rmi_error *out_reason)
     rmi_callback_end(session, result, out_reason);
     rmi_transaction_abandon(self);
     self->managed = NULL;
+    rmi_parts_trim(session);
     for (size_t i = 0; i < worker->count; i++)
         rm_message_free(worker->batch[i]);
     return result;
@@ -95,13 +101,16 @@ static rm_status deliver(rmi_handler_worker *worker)
     rmi_return how = {.kind = RMI_RETURN_EXCUSED};
     if (alone)
         how = (rmi_return){.kind = RMI_RETURN_COUNTED,
-                           .delay_ms = next_backoff_ms(worker, delivery_count(worker->batch[0]))};
+                           .delay_ms = next_backoff_ms(worker, rmi_delivery_count(worker->batch[0]))};
 
     rmi_error reason;
     rm_status result = call_back(worker, &reason);
-    bool starved = session->main.starved && !worker->duty.options.once;
-    if (worker->duty.options.own_transaction)
+    bool starved = session->main.starved;
+    if (worker->duty.options.own_transaction) {
+        if (result == RM_OK)
+            rmi_unit_warn_of_unsent(&session->main, "a callback with own_transaction returned RM_OK");
         rmi_unit_rollback(&session->main, NULL);
+    }
     if (result == RM_OK)
         return rmi_unit_commit(worker->unit, &how);
 
@@ -110,7 +119,7 @@ static rm_status deliver(rmi_handler_worker *worker)
     if (verdict.kind == RMI_RETURN_UNCOUNTED || (verdict.kind == RMI_RETURN_REJECTED && alone))
         how = verdict;
     else if (starved)
-        how.kind = RMI_RETURN_EXCUSED;
+        rmi_work_spare(worker->unit->work);
     rmi_unit_rollback(worker->unit, &how);
     return RM_OK;
 }

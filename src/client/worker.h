@@ -17,6 +17,7 @@ rm_status rmi_handler_worker_open(rm_connection *connection, const char *queue, 
                                   rm_session **out);
 void rmi_handler_worker_go(rm_session *session);
 
+int rmi_delivery_count(const rm_message *message);
 /* How long to wait after the failure of delivery number @p count. @p noise is random. */
 int64_t rmi_backoff_ms(const rm_handler_options *options, int count, uint64_t noise);
 

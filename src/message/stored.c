@@ -134,7 +134,9 @@ static rm_status add_note(rm_message *message, const char *name, const char *tex
 static rm_status unpack_arrival(rm_message *message, const rmi_arrival *arrival)
 {
     rm_value count = rmi_integer(RM_TYPE_INT, arrival->delivery_count);
-    message->headers.redelivered = arrival->delivery_count > 1;
+    /* A delivery that failed but was not counted leaves only its error. */
+    message->headers.redelivered =
+        arrival->delivery_count > 1 || (arrival->last_error != NULL && arrival->dead_queue == NULL);
     RMI_TRY(rmi_slot_set(&message->parts[RMI_DELIVERY_COUNT], &count));
     RMI_TRY(rmi_set_text_header(message, RMI_DESTINATION, arrival->queue));
     RMI_TRY(add_note(message, RM_PROPERTY_LAST_ERROR, arrival->last_error));

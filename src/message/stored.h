@@ -43,7 +43,7 @@ void rmi_stored_free(rmi_stored *stored);
 /* What the store knows of one delivery or browse. */
 typedef struct rmi_arrival {
     const char *queue;
-    int delivery_count; /* JMSXDeliveryCount; above 1 sets JMSRedelivered */
+    int delivery_count; /* JMSXDeliveryCount */
     /* The RM_PROPERTY_ values; NULL for none. */
     const char *last_error, *dead_queue, *dead_reason;
     int dead_count;

@@ -15,7 +15,13 @@ void rmi_lent_give_back(rmi_work *work)
     rmi_store *store = work->store;
     if (store->database.driver->one_writer)
         rmi_holds_drop(work, true);
+    /* Closed, so that no late statement can reach another transaction. */
+    work->lease.link->broken |= work->revoked;
     rmi_pool_give(&store->pool, &work->lease);
+    if (work->revoked)
+        rmi_pool_widen(&store->pool, RMI_USE_LENT, -1);
+    work->revoked = work->may_have_savepoints = false;
+    work->milestone_count = 0;
 }
 
 static rm_status begin_once(rmi_work *work)
@@ -60,18 +66,27 @@ rm_status rmi_lent_begin(rmi_work *work)
     return status;
 }
 
+/* @p sql is what the application will run, or NULL for anything. */
+static rm_status begin_for(rmi_work *work, const char *sql)
+{
+    if (work->borrowed != NULL)
+        return RM_OK;
+    RMI_TRY(rmi_lent_begin(work));
+    if (!work->store->database.driver->lacks_savepoints && (sql == NULL || rmi_may_set_savepoint(sql)))
+        work->may_have_savepoints = true;
+    return RM_OK;
+}
+
 rm_status rmi_work_lend(rmi_work *work, void **out_handle)
 {
-    if (work->borrowed == NULL)
-        RMI_TRY(rmi_lent_begin(work));
+    RMI_TRY(begin_for(work, NULL));
     *out_handle = (work->borrowed != NULL ? work->borrowed : work->lease.link)->handle;
     return RM_OK;
 }
 
 rm_status rmi_work_lend_statement(rmi_work *work, const char *sql, void **out_statement)
 {
-    if (work->borrowed == NULL)
-        RMI_TRY(rmi_lent_begin(work));
+    RMI_TRY(begin_for(work, sql));
     return rmi_link_lend_statement(work->borrowed != NULL ? work->borrowed : work->lease.link, sql,
                                    out_statement);
 }
@@ -108,6 +123,20 @@ bool rmi_lent_roll_back(rmi_work *work)
     return connected;
 }
 
+void rmi_work_revoke(rmi_work *work)
+{
+    rmi_store *store = work->store;
+    if (work->lease.link != NULL) {
+        (void)end(work, false);
+        rmi_holds_drop(work, true);
+        work->revoked = true;
+        rmi_pool_widen(&store->pool, RMI_USE_LENT, 1);
+    }
+    rmi_return how = rmi_return_for(&work->parcel.acks, NULL, work->spared);
+    rmi_parcel_discard(store, &work->parcel);
+    rmi_work_return_last(work, work->parcel.acks.count, &how);
+}
+
 rm_status rmi_lent_commit(rmi_work *work)
 {
     rmi_store *store = work->store;
@@ -115,7 +144,7 @@ rm_status rmi_lent_commit(rmi_work *work)
     rmi_news news;
     int64_t receipt = rmi_receipt_new(store);
     rmi_link_reclaim_statements(link);
-    rm_status status = rmi_write_within(store, link, &work->parcel, work->mark, receipt, &news);
+    rm_status status = rmi_parcel_write_within(store, link, &work->parcel, work->mark, receipt, &news);
     if (status != RM_OK) {
         rmi_receipt_done(store, receipt);
         rmi_lent_roll_back(work);

@@ -1,8 +1,10 @@
 /* Loans: rows deleted in a transaction whose end the library does not see. A row that has gone was
  * committed, one that is locked is undecided, and one that is there and free was rolled back. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "store/station.h"
+#include "store/work.h"
 
 #define SHORTEST_PAUSE (20 * RMI_MS)
 #define STILL_OURS \
@@ -29,15 +31,52 @@ void rmi_loans_add(rmi_rows *rows)
     }
 }
 
+static int64_t counted_deliveries(const rmi_row *loan)
+{
+    return loan->deliveries - (loan->return_kind == RMI_RETURN_UNCOUNTED);
+}
+
 int64_t rmi_loans_deliveries(rmi_store *store, rmi_key key)
 {
     int64_t most = 0;
     pthread_mutex_lock(&store->mutex);
     for (const rmi_row *row = store->loans.first; row != NULL; row = row->next)
-        if (row->provisional && row->key.id == key.id && row->deliveries > most)
-            most = row->deliveries;
+        if (row->provisional && row->key.id == key.id && counted_deliveries(row) > most)
+            most = counted_deliveries(row);
     pthread_mutex_unlock(&store->mutex);
     return most;
+}
+
+void rmi_loans_raise_highest(rmi_store *store, int64_t known_id, int64_t known_token, int64_t *highest)
+{
+    pthread_mutex_lock(&store->mutex);
+    const rmi_row *last = store->loans.count == 0 ? NULL : rmi_rows_last(&store->loans);
+    if (last != NULL && (last->key.id != known_id || last->token != known_token))
+        for (const rmi_row *row = store->loans.first; row != NULL; row = row->next)
+            if (row->key.id > highest[row->key.lane])
+                highest[row->key.lane] = row->key.id;
+    pthread_mutex_unlock(&store->mutex);
+}
+
+bool rmi_loans_end_spent(rmi_store *store)
+{
+    pthread_mutex_lock(&store->mutex);
+    const rmi_row *last = store->loans.count == 0 ? NULL : rmi_rows_last(&store->loans);
+    bool spent = last != NULL && last->claim->max_deliveries > 0 &&
+                 counted_deliveries(last) >= last->claim->max_deliveries;
+    pthread_mutex_unlock(&store->mutex);
+    return spent;
+}
+
+void rmi_loans_spare(rmi_store *store, uint64_t work)
+{
+    pthread_mutex_lock(&store->loans_mutex);
+    pthread_mutex_lock(&store->mutex);
+    for (rmi_row *row = store->loans.first; row != NULL; row = row->next)
+        if (row->lent_by == work)
+            row->return_kind = RMI_RETURN_UNCOUNTED;
+    pthread_mutex_unlock(&store->mutex);
+    pthread_mutex_unlock(&store->loans_mutex);
 }
 
 static rm_status probe(rmi_link *link, const char *sql, const rmi_row *row, int64_t *out_found)
@@ -62,7 +101,11 @@ static rm_status judge(rmi_tx *tx, rmi_row *row, verdict *out)
         return status;
     /* Under this same write lock, or the application could claim it again before it is counted. */
     *out = row->provisional ? SETTLED : UNDONE;
-    return row->provisional ? rmi_returns_write(tx, &row, 1) : RM_OK;
+    if (!row->provisional)
+        return RM_OK;
+    if (row->return_kind == RMI_RETURN_UNCOUNTED && row->return_error == NULL)
+        row->return_error = strdup(RMI_SPARED_ERROR);
+    return rmi_returns_write(tx, &row, 1);
 }
 
 static rm_status pass_step(rmi_tx *tx, void *context)
@@ -89,7 +132,7 @@ static rm_status pass_step(rmi_tx *tx, void *context)
 static rm_status run_pass(rmi_store *store, bool *out_remaining)
 {
     pass loans = {0};
-    rmi_rows settled = {0}, undone = {0};
+    rmi_rows settled = {0}, undone = {0}, spared = {0};
     /* Where there is one writer, having the lock shows that the application's transaction has ended. */
     unsigned flags = RMI_IMPATIENT | RMI_NO_RECONNECT | (store->database.driver->one_writer ? 0 : RMI_READ);
     pthread_mutex_lock(&store->loans_mutex);
@@ -98,12 +141,14 @@ static rm_status run_pass(rmi_store *store, bool *out_remaining)
     for (size_t i = 0; status == RM_OK && i < loans.count; i++) {
         if (loans.verdicts[i] != UNDECIDED) {
             rmi_rows_remove(&store->loans, loans.rows[i]);
-            rmi_rows_append(loans.verdicts[i] == UNDONE ? &undone : &settled, loans.rows[i]);
+            rmi_rows *going = loans.rows[i]->return_kind == RMI_RETURN_UNCOUNTED ? &spared : &undone;
+            rmi_rows_append(loans.verdicts[i] == UNDONE ? going : &settled, loans.rows[i]);
         }
     }
     *out_remaining = store->loans.count > 0;
     pthread_mutex_unlock(&store->mutex);
     rmi_rows_return(&undone, NULL);
+    rmi_rows_return(&spared, &(rmi_return){.kind = RMI_RETURN_UNCOUNTED, .error = RMI_SPARED_ERROR});
     rmi_rows_finish(&settled);
     pthread_mutex_unlock(&store->loans_mutex);
     free(loans.rows);

@@ -42,6 +42,7 @@ libcore_la_SOURCES += \
 	%D%/row.c \
 	%D%/row.h \
 	%D%/row_set.c \
+	%D%/savepoints.c \
 	%D%/scan.c \
 	%D%/schema.c \
 	%D%/schema.h \

@@ -27,18 +27,65 @@ rm_status rmi_send_check(const rmi_database *database, const rmi_queue *queue, c
     return rmi_database_check_size(database, body + extras);
 }
 
+static void drop_send(rmi_store *store, rmi_parcel *parcel, rmi_send *send)
+{
+    if (send->by_reference)
+        rmi_reference_withdraw(store, &send->stored);
+    parcel->bytes -= rmi_send_bytes(send);
+    rmi_send_free(send);
+}
+
+void rmi_parcel_truncate(rmi_store *store, rmi_parcel *parcel, size_t sends, size_t changes)
+{
+    while (parcel->send_count > sends)
+        drop_send(store, parcel, parcel->sends[--parcel->send_count]);
+    rmi_change **rest = &parcel->changes;
+    for (; changes > 0 && *rest != NULL; changes--)
+        rest = &(*rest)->next;
+    for (rmi_change *next; *rest != NULL; *rest = next) {
+        next = (*rest)->next;
+        parcel->bytes -= (*rest)->size;
+        free(*rest);
+    }
+}
+
 void rmi_parcel_discard(rmi_store *store, rmi_parcel *parcel)
 {
-    for (size_t i = 0; i < parcel->send_count; i++) {
-        if (parcel->sends[i]->by_reference)
-            rmi_reference_withdraw(store, &parcel->sends[i]->stored);
-        rmi_send_free(parcel->sends[i]);
+    rmi_parcel_truncate(store, parcel, 0, 0);
+}
+
+bool rmi_parcel_drop_orphans(rmi_store *store, rmi_parcel *parcel)
+{
+    rmi_error failure;
+    rmi_error_save(&failure, RM_NOT_FOUND);
+    size_t kept = 0, count = parcel->send_count;
+    for (size_t i = 0; i < count; i++) {
+        rmi_send *send = parcel->sends[i];
+        rmi_queue queue;
+        if (send->droppable && rmi_queue_find(store, send->queue_name, &queue) == RM_NOT_FOUND) {
+            drop_send(store, parcel, send);
+            rmi_store_count_dropped_reply(store);
+        } else {
+            parcel->sends[kept++] = send;
+        }
     }
-    for (rmi_change *next; parcel->changes != NULL; parcel->changes = next) {
-        next = parcel->changes->next;
-        free(parcel->changes);
+    parcel->send_count = kept;
+    rmi_error_restore(&failure);
+    return kept < count;
+}
+
+rm_status rmi_parcel_write_within(rmi_store *store, rmi_link *link, rmi_parcel *parcel, int64_t mark,
+                                  int64_t receipt, rmi_news *out_news)
+{
+    rm_status status = rmi_write_within(store, link, parcel, mark, receipt, out_news);
+    /* A write finds a queue gone after it has checked the mark, which uses that up, and before it writes. */
+    while (status == RM_NOT_FOUND && rmi_parcel_drop_orphans(store, parcel)) {
+        *out_news = (rmi_news){0};
+        status = receipt == 0 && rmi_parcel_is_empty(parcel)
+                     ? RM_OK
+                     : rmi_write_within(store, link, parcel, 0, receipt, out_news);
     }
-    parcel->send_count = parcel->bytes = 0;
+    return status;
 }
 
 size_t rmi_parcel_delivered(rmi_store *store, rmi_parcel *parcel)
@@ -71,12 +118,58 @@ size_t rmi_parcel_delivered(rmi_store *store, rmi_parcel *parcel)
     return duplicates;
 }
 
-rm_status rmi_parcel_failed(rmi_store *store, rmi_parcel *parcel, rm_status status, const rmi_return *how)
+rmi_return rmi_return_for(const rmi_rows *rows, const rmi_return *how, bool spared)
 {
     rmi_return back = how != NULL ? *how : (rmi_return){.kind = RMI_RETURN_COUNTED};
-    back.error = rm_last_error();
-    if (status == RM_UNAVAILABLE || status == RM_IN_DOUBT || status == RM_DISK_FULL ||
-        status == RMI_CLAIM_LOST)
+    /* Work that must run only once has run, whoever is at fault. */
+    if (!spared || back.kind != RMI_RETURN_COUNTED || rows->count == 0 || rows->first->claim->feed->once)
+        return back;
+    back.kind = RMI_RETURN_UNCOUNTED;
+    back.error = back.error != NULL ? back.error : RMI_SPARED_ERROR;
+    return back;
+}
+
+static int by_queue(const void *left, const void *right)
+{
+    const rmi_send *a = *(rmi_send *const *)left, *b = *(rmi_send *const *)right;
+    return (a->queue > b->queue) - (a->queue < b->queue);
+}
+
+/* Whether it sends a queue more than that can ever hold. Reorders the sends. */
+static bool overfills(rmi_store *store, rmi_parcel *parcel)
+{
+    rmi_error failure;
+    rmi_error_save(&failure, RM_QUEUE_FULL);
+    bool found = false;
+    qsort(parcel->sends, parcel->send_count, sizeof(rmi_send *), by_queue);
+    for (size_t start = 0, end = 0; !found && start < parcel->send_count; start = end) {
+        while (end < parcel->send_count && parcel->sends[end]->queue == parcel->sends[start]->queue)
+            end++;
+        rmi_queue queue;
+        found = end - start > 1 &&
+                rmi_queue_find_recent(store, parcel->sends[start]->queue_name, &queue) == RM_OK &&
+                queue.options.max_depth > 0 && (int64_t)(end - start) > queue.options.max_depth;
+    }
+    rmi_error_restore(&failure);
+    return found;
+}
+
+bool rmi_parcel_must_wait(const rmi_parcel *parcel, rm_status status)
+{
+    return status == RM_INHIBITED || status == RM_TIMEOUT || status == RM_UNAVAILABLE ||
+           status == RM_DISK_FULL || (status == RM_QUEUE_FULL && !parcel->overfills);
+}
+
+rm_status rmi_parcel_failed(rmi_store *store, rmi_parcel *parcel, rm_status status, const rmi_return *how)
+{
+    parcel->overfills = status == RM_QUEUE_FULL && parcel->send_count > 1 && overfills(store, parcel);
+    rmi_return back = rmi_return_for(&parcel->acks, how, rmi_parcel_must_wait(parcel, status));
+    /* A message that the application never saw has no error, and is not flagged as redelivered. */
+    back.error = how != NULL && how->kind == RMI_RETURN_UNCOUNTED ? NULL : rm_last_error();
+    if (status == RM_UNAVAILABLE && back.kind == RMI_RETURN_UNCOUNTED)
+        back.delay_ms = 0;
+    else if (status == RM_UNAVAILABLE || status == RM_IN_DOUBT || status == RM_DISK_FULL ||
+             status == RMI_CLAIM_LOST)
         back = (rmi_return){.kind = RMI_RETURN_EXCUSED};
     rmi_parcel_discard(store, parcel);
     /* If a commit in doubt is still in flight, it and this return exclude each other by the token. */

@@ -19,6 +19,7 @@ typedef struct rmi_parcel {
     rmi_rows acks;
     rmi_change *changes;
     size_t bytes;
+    bool overfills; /* its last failure was a full queue that could not take it even when empty */
     struct rmi_parcel *prev, *next; /* in a group, or waiting to join one */
     struct rmi_waiter *waiter;
 } rmi_parcel;
@@ -42,8 +43,21 @@ static inline bool rmi_parcel_is_empty(const rmi_parcel *parcel)
 rm_status rmi_send_check(const rmi_database *database, const rmi_queue *queue, const rmi_send *send);
 /* Counts a parcel that has been written, and empties it. Returns the number of duplicates. */
 size_t rmi_parcel_delivered(rmi_store *store, rmi_parcel *parcel);
+/* Drops all but the first so many sends and changes. */
+void rmi_parcel_truncate(rmi_store *store, rmi_parcel *parcel, size_t sends, size_t changes);
+/* After a write that found a queue deleted: drops the droppable sends whose queue has gone. False if none. */
+bool rmi_parcel_drop_orphans(rmi_store *store, rmi_parcel *parcel);
+/* rmi_write_within(), which goes on without such sends. */
+rm_status rmi_parcel_write_within(rmi_store *store, rmi_link *link, rmi_parcel *parcel, int64_t mark,
+                                  int64_t receipt, rmi_news *out_news);
+/* Whether a write that failed with @p status may succeed later as it is. */
+bool rmi_parcel_must_wait(const rmi_parcel *parcel, rm_status status);
 /* Drops the sends and changes, and leaves the acknowledgements. */
 void rmi_parcel_discard(rmi_store *store, rmi_parcel *parcel);
+/* The last error of a message whose delivery was not counted, which flags the next as redelivered. */
+#define RMI_SPARED_ERROR "it was rolled back through no fault of its own"
+/* What @p how means for these rows. With @p spared, the failure was not theirs. */
+rmi_return rmi_return_for(const rmi_rows *rows, const rmi_return *how, bool spared);
 /* Discards after @p status, and returns the received messages. Gives the status for the application. */
 rm_status rmi_parcel_failed(rmi_store *store, rmi_parcel *parcel, rm_status status, const rmi_return *how);
 /* Detaches the leading parcels of a list, up to a group's size. */

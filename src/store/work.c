@@ -40,12 +40,13 @@ void rmi_work_free(rmi_work *work)
         rmi_writer_leave(work->store, work->writer);
     rmi_link_free(work->borrowed);
     free(work->parcel.sends);
+    free(work->milestones);
     free(work);
 }
 
 rmi_link *rmi_work_write_link(const rmi_work *work)
 {
-    if (!work->store->database.driver->one_writer)
+    if (!work->store->database.driver->one_writer || work->revoked)
         return NULL;
     return work->borrowed != NULL ? work->borrowed : work->lease.link;
 }
@@ -97,8 +98,15 @@ static rm_status fill_send(rmi_store *store, rmi_send *send, rmi_queue *queue, c
     send->expires = terms->ttl_ms == 0 || strcmp(queue->name, RM_DEAD_QUEUE) == 0 ? RMI_NEVER
                     : terms->ttl_ms < 0                                           ? 0
                                         : rmi_deadline(rmi_sooner(terms->ttl_ms, RMI_LONGEST_MS));
+    if (send->expires != RMI_NEVER && terms->delay_ms > 0 && terms->delay_ms >= terms->ttl_ms)
+        return rmi_fail(RM_INVALID,
+                        "a delay of %lld ms outlasts the time to live of %lld ms, so the message could never "
+                        "be delivered from queue '%s': give it a longer time to live, or 0 for none",
+                        (long long)terms->delay_ms, (long long)(terms->ttl_ms > 0 ? terms->ttl_ms : 0),
+                        queue->name);
     send->delay_ms = terms->delay_ms;
     send->dedup_fingerprint = terms->dedup_fingerprint;
+    send->droppable = terms->droppable;
     memcpy(send->queue_name, queue->name, sizeof send->queue_name);
     return RM_OK;
 }
@@ -122,6 +130,11 @@ rm_status rmi_work_send(rmi_work *work, rmi_queue *queue, const rm_message *mess
     parcel->sends[parcel->send_count++] = send;
     parcel->bytes += rmi_send_bytes(send);
     return work->borrowed != NULL ? rmi_borrowed_write(work) : RM_OK;
+}
+
+size_t rmi_work_unsent(const rmi_work *work)
+{
+    return work->parcel.send_count;
 }
 
 size_t rmi_work_held(const rmi_work *work)
@@ -150,6 +163,8 @@ size_t rmi_work_duplicates(const rmi_work *work)
 
 rm_status rmi_work_hold(rmi_work *work, rmi_row *row)
 {
+    if (work->spent_deliveries != 0)
+        return rmi_work_bury_spent(work, row);
     /* The message has all this now, and a transaction may hold many rows. */
     rmi_stored header = {
         .type = row->stored.type, .persistent = row->stored.persistent, .priority = row->stored.priority};
@@ -186,7 +201,27 @@ static rm_status write_parcel(rmi_work *work)
         return rmi_lent_commit(work);
     if (work->writer == NULL)
         RMI_TRY(rmi_writer_join(work->store, &work->writer));
-    return rmi_writer_commit(work->store, work->writer, &work->parcel);
+    rm_status status = rmi_writer_commit(work->store, work->writer, &work->parcel);
+    while (status == RM_NOT_FOUND && rmi_parcel_drop_orphans(work->store, &work->parcel))
+        status = rmi_parcel_is_empty(&work->parcel)
+                     ? RM_OK
+                     : rmi_writer_commit(work->store, work->writer, &work->parcel);
+    return status;
+}
+
+static void start_afresh(rmi_work *work)
+{
+    work->branch = RMI_NO_BRANCH;
+    work->spared = work->lent_before_callback = false;
+    work->before_callback = (rmi_extent){0};
+    /* Now, or the next claim could find those rows before their deliveries are counted. */
+    if (work->made_loans) {
+        rmi_error kept;
+        rmi_error_save(&kept, RM_OK);
+        rmi_loans_tend(work->store);
+        rmi_error_restore(&kept);
+    }
+    work->made_loans = false;
 }
 
 rm_status rmi_work_commit(rmi_work *work, const rmi_return *on_failure)
@@ -202,7 +237,7 @@ rm_status rmi_work_commit(rmi_work *work, const rmi_return *on_failure)
         else
             status = rmi_parcel_failed(work->store, &work->parcel, status, on_failure);
     }
-    work->branch = RMI_NO_BRANCH;
+    start_afresh(work);
     rmi_work_settle_down(work);
     return status;
 }
@@ -220,32 +255,61 @@ rm_status rmi_work_commit_later(rmi_work *work)
     return status;
 }
 
-void rmi_work_rollback(rmi_work *work, const rmi_return *how)
+rmi_return rmi_work_undo_sql(rmi_work *work, const rmi_return *how)
 {
-    static const rmi_return excused = {.kind = RMI_RETURN_EXCUSED};
-    /* The application's SQL failed through no fault of the messages. */
-    if (work->lease.link != NULL && !rmi_lent_roll_back(work) &&
-        (how == NULL || how->kind == RMI_RETURN_COUNTED))
-        how = &excused;
-    work->branch = RMI_NO_BRANCH;
-    rmi_parcel_discard(work->store, &work->parcel);
-    rmi_work_return_last(work, work->parcel.acks.count, how);
+    /* Then the application's SQL failed through no fault of the messages. */
+    bool lost = work->lease.link != NULL && !rmi_lent_roll_back(work);
+    rmi_return back = rmi_return_for(&work->parcel.acks, how, work->spared || lost);
+    if (lost && (how == NULL || how->kind == RMI_RETURN_COUNTED)) {
+        back.kind = back.kind == RMI_RETURN_COUNTED ? RMI_RETURN_EXCUSED : back.kind;
+        back.delay_ms = 0;
+    }
+    work->spared = false;
+    return back;
 }
 
-void rmi_work_return_last(rmi_work *work, size_t count, const rmi_return *how)
+void rmi_work_rollback(rmi_work *work, const rmi_return *how)
 {
-    rmi_rows *held = &work->parcel.acks, last = {0};
+    rmi_return back = rmi_work_undo_sql(work, how);
+    rmi_parcel_discard(work->store, &work->parcel);
+    rmi_work_return_last(work, work->parcel.acks.count, &back);
+    start_afresh(work);
+}
+
+void rmi_work_split_held(rmi_work *work, size_t kept, rmi_rows *out)
+{
+    rmi_rows *held = &work->parcel.acks;
     rmi_row *row = held->first;
-    for (size_t skipped = count; skipped < held->count; skipped++)
+    for (size_t skipped = 0; skipped < kept; skipped++)
         row = row->next;
     for (rmi_row *next; row != NULL; row = next) {
         next = row->next;
         rmi_rows_remove(held, row);
-        rmi_rows_append(&last, row);
+        rmi_rows_append(out, row);
     }
+    rmi_work_shrink_extents(work);
+}
+
+void rmi_work_return_last(rmi_work *work, size_t count, const rmi_return *how)
+{
+    rmi_rows last = {0};
+    rmi_work_split_held(work, work->parcel.acks.count - count, &last);
     if (rmi_work_write_link(work) != NULL)
         rmi_rows_defer(&last, how);
     else
         rmi_rows_return(&last, how);
     rmi_work_settle_down(work);
+}
+
+bool rmi_work_must_wait(const rmi_work *work, rm_status status)
+{
+    return rmi_parcel_must_wait(&work->parcel, status);
+}
+
+void rmi_work_spare(rmi_work *work)
+{
+    if (work->borrowed != NULL)
+        rmi_loans_spare(work->store, work->id);
+    else
+        work->spared = true;
 }

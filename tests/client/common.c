@@ -89,6 +89,13 @@ rm_connection *connect_with(const char *settings)
     return fx_connect(fx_url_with(fx_url(), settings));
 }
 
+rm_session *session_on_handle(SQLHDBC handle)
+{
+    rm_session *session = NULL;
+    RM_EXPECT_OK(rm_session_open_odbc(fx_connection(), handle, &session));
+    return session;
+}
+
 SQLHDBC lent_handle(rm_session *session)
 {
     SQLHDBC handle = NULL;
@@ -145,6 +152,13 @@ const char *queue_with_backout(rm_queue_options options, const char **out_backou
 {
     options.backout_queue = *out_backout = fx_queue();
     return fx_queue_with(&options);
+}
+
+const char *queue_allowing(int deliveries, const char **out_backout)
+{
+    rm_queue_options options = RM_QUEUE_OPTIONS_INIT;
+    options.max_deliveries = deliveries;
+    return queue_with_backout(options, out_backout);
 }
 
 rm_handler_options eager_options(void)

@@ -29,6 +29,8 @@ rm_status note_and_hold(rm_session *session, rm_message *message, void *context)
 
 rm_session *shareable_session(rm_connection *connection, rm_session_mode mode);
 rm_connection *connect_with(const char *settings);
+/* The handle must outlast the session, so make it before the first use of fx_connection(). */
+rm_session *session_on_handle(SQLHDBC handle);
 SQLHDBC lent_handle(rm_session *session);
 int server_session_of(SQLHDBC handle);
 /* Returns when the session is gone. */
@@ -47,6 +49,8 @@ int64_t count_rows(const char *table);
 
 /* A queue with a backout queue of its own, whose name goes to @p out_backout. */
 const char *queue_with_backout(rm_queue_options options, const char **out_backout);
+/* The same, for a queue that allows so many deliveries. */
+const char *queue_allowing(int deliveries, const char **out_backout);
 /* Options that retry at once. */
 rm_handler_options eager_options(void);
 rm_handler *start_handler(const char *queue, rm_listener listener, void *context,

@@ -188,12 +188,12 @@ RM_TEST(rule_28_a_failed_listener_gets_the_message_again_under_dups_ok)
 
 RM_TEST(rule_29_a_failed_listener_gets_the_next_message_under_client_acknowledge)
 {
-    fail_first_delivery(RM_CLIENT_ACKNOWLEDGE, "a#1 b#1", 2);
+    fail_first_delivery(RM_CLIENT_ACKNOWLEDGE, "a#1 b#1 a#2", 2);
 }
 
 RM_TEST(rule_29_a_failed_listener_gets_the_next_message_in_a_transaction)
 {
-    fail_first_delivery(RM_TRANSACTED, "a#1 b#1", 2);
+    fail_first_delivery(RM_TRANSACTED, "a#1 b#1 a#2", 2);
 }
 
 static rm_status receive_and_fail_once(rm_session *session, rm_message *message, void *receiver)

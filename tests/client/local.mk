@@ -3,6 +3,7 @@ tests_client_run_LDADD = $(TEST_LIBS)
 tests_client_run_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
 # The last two end by restarting the server, after which a dead process keeps its messages for a while.
 tests_client_run_SOURCES = \
+	%D%/blame_test.c \
 	%D%/common.c \
 	%D%/common.h \
 	%D%/fingerprint_test.c \
@@ -12,9 +13,12 @@ tests_client_run_SOURCES = \
 	%D%/money_test.c \
 	%D%/order_test.c \
 	%D%/pool_test.c \
+	%D%/reply_test.c \
 	%D%/retry_test.c \
 	%D%/rollback_test.c \
+	%D%/savepoint_test.c \
 	%D%/shared_test.c \
 	%D%/sql_test.c \
+	%D%/warning_test.c \
 	%D%/xa_test.c \
 	%D%/handler_test.c

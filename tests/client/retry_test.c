@@ -63,13 +63,6 @@ static void expect_dead_letter(const char *dead, const char *text, const char *f
         RM_EXPECT_TEXT(string_property(letter, RM_PROPERTY_LAST_ERROR), error);
 }
 
-static const char *queue_allowing(int max_deliveries, const char **out_dead)
-{
-    rm_queue_options options = RM_QUEUE_OPTIONS_INIT;
-    options.max_deliveries = max_deliveries;
-    return queue_with_backout(options, out_dead);
-}
-
 static rm_status fail_with_backoff(rm_session *session, rm_message *message, void *context)
 {
     static int64_t failed_ms;

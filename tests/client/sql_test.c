@@ -205,11 +205,124 @@ RM_TEST(another_threads_close_leaves_a_lent_handle_alone_until_its_next_call)
     expect_effect(&set, false);
 }
 
-static rm_session *session_on_handle(SQLHDBC handle)
+static void commit_another_row(const char *table)
 {
-    rm_session *session = NULL;
-    RM_EXPECT_OK(rm_session_open_odbc(fx_connection(), handle, &session));
-    return session;
+    rm_session *other = fx_session(RM_TRANSACTED);
+    insert_row(lent_handle(other), table, 3);
+    RM_EXPECT_OK(rm_session_commit(other));
+    RM_EXPECT_INT(fx_sql_int(NULL, "SELECT sum(id) FROM %s", table), 3);
+}
+
+RM_TEST(sql_that_follows_another_threads_close_is_never_committed)
+{
+    scene set = set_scene(fx_session(RM_TRANSACTED));
+    SQLHDBC handle = play(&set);
+    task *closing = start_task(close_session, set.session);
+    rm_session_mode mode = RM_TRANSACTED;
+    RM_WAIT_UNTIL(rm_session_get_mode(set.session, &mode) == RM_ILLEGAL_STATE);
+    finish_task(closing);
+    insert_row(handle, set.table, 2);
+    RM_EXPECT_ERROR(rm_session_commit(set.session), RM_ILLEGAL_STATE, "closed");
+    commit_another_row(set.table);
+}
+
+RM_TEST(a_close_that_tires_of_waiting_for_a_lent_handle_rolls_back_and_frees_its_place_in_the_pool)
+{
+    RM_ONLY_IF(fx_on("sqlite")); /* it waits five seconds, and only here is there a single place */
+    scene set = set_scene(fx_session(RM_TRANSACTED));
+    SQLHDBC handle = play(&set);
+    finish_task(start_task(close_session, set.session));
+    RM_EXPECT_TEXT(drain(set.in, 1), "order");
+    commit_another_row(set.table);
+    insert_row(handle, set.table, 2);
+    rm_session_free(set.session);
+    RM_EXPECT_INT(count_rows(set.table), 1);
+}
+
+static const char *last_id_sql(void)
+{
+    return fx_on("mysql")        ? "SELECT LAST_INSERT_ID()"
+           : fx_on("postgresql") ? "SELECT lastval()"
+                                 : "SELECT last_insert_rowid()";
+}
+
+/* Leaves 5000 as the handle's last generated id. */
+static void generate_id(SQLHDBC handle)
+{
+    if (fx_on("postgresql")) {
+        const char *sequence = fx_format("%s%s", fx_default_store()->prefix, fx_unique("ids"));
+        fx_sql(NULL, "CREATE SEQUENCE %s START 5000; GRANT USAGE ON %s TO PUBLIC", sequence, sequence);
+        fx_sql(handle, "SELECT nextval('%s')", sequence);
+    } else if (fx_on("mysql")) {
+        fx_sql(handle, "SELECT LAST_INSERT_ID(5000)");
+    } else {
+        fx_sql(handle, "CREATE TEMP TABLE ids (id INTEGER PRIMARY KEY)");
+        fx_sql(handle, "INSERT INTO ids VALUES (5000)");
+    }
+}
+
+static void expect_handle_as_found(SQLHDBC handle)
+{
+    if (fx_on("mysql"))
+        RM_EXPECT_INT(fx_sql_int(handle, "SELECT @@warning_count"), 0);
+    RM_EXPECT_INT(fx_sql_int(handle, "%s", last_id_sql()), 5000);
+}
+
+RM_TEST(sends_and_receives_leave_the_handles_last_id_and_no_warning)
+{
+    RM_ONLY_IF(fx_database()->durable && !fx_on_stand_in());
+    SQLHDBC handle = fx_odbc();
+    rm_queue_options options = RM_QUEUE_OPTIONS_INIT;
+    options.shared = true;
+    const char *plain = fx_queue_with(&options);
+    options.grouped = true;
+    options.max_depth = 1;
+    options.keep_ms = 60000;
+    const char *queues[] = {plain, fx_queue_with(&options)}, *prefix = fx_default_store()->prefix;
+    rm_session *session = session_on_handle(handle);
+    generate_id(handle);
+    end_transaction(handle, SQL_COMMIT);
+    rm_message *message = new_text("m");
+    RM_EXPECT_OK(rm_message_set_string_property(message, "JMSXGroupID", "g"));
+    rm_send_options keyed = RM_SEND_OPTIONS_INIT;
+    keyed.dedup_key = "key";
+    for (size_t i = 0; i < 2; i++) {
+        for (int again = 0; again < 2; again++) {
+            RM_EXPECT_OK(rm_session_send(session, queues[i], message, &keyed));
+            expect_handle_as_found(handle);
+        }
+        RM_EXPECT_STATUS(rm_session_send(session, queues[i], message, NULL), i == 0 ? RM_OK : RM_QUEUE_FULL);
+        RM_EXPECT_INT(fx_sql_int(handle, "%s", last_id_sql()), 5000);
+        end_transaction(handle, SQL_COMMIT);
+        fx_receive(fx_receiver(session, queues[i]));
+        expect_handle_as_found(handle);
+        end_transaction(handle, SQL_COMMIT);
+    }
+    fx_sql(handle,
+           fx_on("mysql")        ? "CALL %srm_send('%s', 'm')"
+           : fx_on("postgresql") ? "SELECT %srm_send('%s', 'm')"
+                                 : "INSERT INTO %srm_send VALUES ('%s', 'm')",
+           prefix, plain);
+    expect_handle_as_found(handle);
+    end_transaction(handle, SQL_COMMIT);
+    RM_EXPECT_INT(fx_depth(plain), 2);
+}
+
+RM_TEST(a_send_leaves_postgresqls_lastval_undefined_and_its_settings_alone)
+{
+    RM_ONLY_IF(fx_on("postgresql") && !fx_on_stand_in() && !fx_behind_pooler());
+    static const char settings_sql[] =
+        "SELECT hashtext(string_agg(setting, ',' ORDER BY name)) FROM pg_settings "
+        "WHERE name NOT LIKE 'plpgsql.%'";
+    SQLHDBC handle = fx_odbc_connect(fx_default_store()->admin_odbc);
+    const char *queue = fx_queue();
+    SQLSetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, (SQLPOINTER)SQL_AUTOCOMMIT_OFF, 0);
+    int64_t settings = fx_sql_int(handle, "%s", settings_sql);
+    rm_sender *sender = fx_sender(session_on_handle(handle), queue);
+    RM_EXPECT_OK(rm_sender_set_delivery_mode(sender, RM_NON_PERSISTENT));
+    fx_send(sender, "m");
+    RM_EXPECT_INT(fx_sql_int(handle, "%s", settings_sql), settings);
+    RM_EXPECT(!fx_try_sql(handle, "SELECT lastval()"));
 }
 
 RM_TEST(on_the_applications_handle_sqlendtran_decides)
