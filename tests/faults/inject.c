@@ -1,5 +1,6 @@
 #include "faults/inject.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <jansson.h>
@@ -12,7 +13,7 @@
 
 #include "support/fixture.h"
 
-enum { MOST_FRAMES = 64, MOST_PATHS = 20000 };
+enum { MOST_FRAMES = 64, MOST_PATHS = 20000, MOST_STATEMENTS = 4096 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic fault_kind armed;
@@ -22,6 +23,64 @@ static size_t failed_count;
 static atomic_long open_handles, clock_shift;
 static _Thread_local bool exempt;
 static _Thread_local fault_kind diagnosis; /* of this thread's last ODBC call */
+
+/* The text that each handle has prepared, and each text that a fault has struck. */
+static struct prepared {
+    SQLHSTMT handle;
+    char *sql;
+} prepared[MOST_STATEMENTS];
+static struct struck {
+    fault_kind kind;
+    const char *sql;
+    struct struck *next;
+} * struck;
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+void *__real_malloc(size_t size);
+
+static char *copy_text(const char *text)
+{
+    return strcpy(__real_malloc(strlen(text) + 1),
+                  text); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+}
+
+/* Under the lock. */
+static struct prepared *place_of(SQLHSTMT handle)
+{
+    struct prepared *found = prepared;
+    while (found->handle != handle && found->handle != NULL)
+        RM_EXPECT(++found < prepared + MOST_STATEMENTS);
+    return found;
+}
+
+static void note_text(SQLHSTMT handle, const SQLCHAR *sql)
+{
+    pthread_mutex_lock(&lock);
+    struct prepared *place = place_of(handle);
+    free(place->sql);
+    *place = (struct prepared){handle, copy_text((const char *)sql)};
+    pthread_mutex_unlock(&lock);
+}
+
+static void forget_text(SQLHANDLE handle)
+{
+    pthread_mutex_lock(&lock);
+    struct prepared *place = place_of(handle), *last = place_of(NULL) - (place->handle != NULL);
+    free(place->sql);
+    *place = *last;
+    *last = (struct prepared){0};
+    pthread_mutex_unlock(&lock);
+}
+
+bool fault_has_struck(fault_kind kind, const char *sql_part)
+{
+    pthread_mutex_lock(&lock);
+    const struct struck *found = struck;
+    while (found != NULL && (found->kind != kind || strstr(found->sql, sql_part) == NULL))
+        found = found->next;
+    pthread_mutex_unlock(&lock);
+    return found != NULL;
+}
 
 void fault_arm(fault_kind kind, int depth)
 {
@@ -51,7 +110,9 @@ long fault_open_handles(void)
     return open_handles;
 }
 
-__attribute__((noinline)) static bool strikes(fault_kind kind)
+/* All statements run through the same few callers, so one that @p statement runs is told apart by its text
+ * too, less the numbers in that. */
+__attribute__((noinline)) static bool strikes(fault_kind kind, SQLHSTMT statement)
 {
     if (armed != kind || exempt)
         return false;
@@ -61,6 +122,9 @@ __attribute__((noinline)) static bool strikes(fault_kind kind)
     uint64_t path = kind;
     for (int i = 0; i < count; i++)
         path = (path ^ (uintptr_t)frames[i]) * 1099511628211U;
+    const char *sql = statement != NULL ? place_of(statement)->sql : NULL;
+    for (const char *at = sql; at != NULL && *at != '\0'; at++)
+        path = isdigit((unsigned char)*at) ? path : (path ^ (unsigned char)*at) * 1099511628211U;
     size_t known = 0;
     while (known < failed_count && failed_paths[known] != path)
         known++;
@@ -68,8 +132,13 @@ __attribute__((noinline)) static bool strikes(fault_kind kind)
     if (strike) {
         RM_EXPECT(failed_count < MOST_PATHS);
         failed_paths[failed_count++] = path;
+        if (sql != NULL) {
+            struct struck *entry = __real_malloc(sizeof *entry);
+            *entry = (struct struck){kind, copy_text(sql), struck};
+            struck = entry;
+        }
         if (getenv("FAULTS_TRACE") != NULL) {
-            fputs("failing, for addr2line:\n", stderr);
+            fprintf(stderr, "failing %s, for addr2line:\n", sql != NULL ? sql : "a call");
             backtrace_symbols_fd(frames, backtrace(frames, MOST_FRAMES), STDERR_FILENO);
         }
     }
@@ -86,22 +155,26 @@ __attribute__((noinline)) static bool strikes(fault_kind kind)
 #define ALLOCATOR(type, name, failure, parameters, arguments) \
     WRAP(type, name, parameters)                              \
     {                                                         \
-        if (!strikes(FAULT_ALLOCATION))                       \
+        if (!strikes(FAULT_ALLOCATION, NULL))                 \
             return __real_##name arguments;                   \
         errno = ENOMEM;                                       \
         return failure;                                       \
     }
 
-#define ODBC(name, reaches_database, parameters, arguments)                         \
-    WRAP(SQLRETURN, name, parameters)                                               \
-    {                                                                               \
-        diagnosis = strikes(FAULT_REFUSAL) ? FAULT_REFUSAL : FAULT_NONE;            \
-        SQLRETURN result = SQL_ERROR;                                               \
-        if (diagnosis == FAULT_NONE)                                                \
-            result = __real_##name arguments;                                       \
-        if ((reaches_database) && result != SQL_ERROR && strikes(FAULT_LOST_REPLY)) \
-            diagnosis = FAULT_LOST_REPLY;                                           \
-        return diagnosis == FAULT_NONE ? result : SQL_ERROR;                        \
+/* @p executed is the statement that the call runs, or NULL. */
+#define ODBC_BODY(name, reaches_database, executed, arguments)                            \
+    diagnosis = strikes(FAULT_REFUSAL, executed) ? FAULT_REFUSAL : FAULT_NONE;            \
+    SQLRETURN result = SQL_ERROR;                                                         \
+    if (diagnosis == FAULT_NONE)                                                          \
+        result = __real_##name arguments;                                                 \
+    if ((reaches_database) && result != SQL_ERROR && strikes(FAULT_LOST_REPLY, executed)) \
+        diagnosis = FAULT_LOST_REPLY;                                                     \
+    return diagnosis == FAULT_NONE ? result : SQL_ERROR
+
+#define ODBC(name, reaches_database, parameters, arguments) \
+    WRAP(SQLRETURN, name, parameters)                       \
+    {                                                       \
+        ODBC_BODY(name, reaches_database, NULL, arguments); \
     }
 
 // clang-format off
@@ -115,10 +188,24 @@ ALLOCATOR(int, eventfd, -1, (unsigned count, int flags), (count, flags))
 ALLOCATOR(int, pthread_create, EAGAIN, (pthread_t *out, const pthread_attr_t *how, void *(*run)(void *), void *with),
           (out, how, run, with))
 
-ODBC(SQLExecute, true, (SQLHSTMT statement), (statement))
-ODBC(SQLExecDirect, true, (SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size), (statement, sql, size))
+WRAP(SQLRETURN, SQLPrepare, (SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size))
+{
+    note_text(statement, sql);
+    ODBC_BODY(SQLPrepare, false, NULL, (statement, sql, size));
+}
+
+WRAP(SQLRETURN, SQLExecute, (SQLHSTMT statement))
+{
+    ODBC_BODY(SQLExecute, true, statement, (statement));
+}
+
+WRAP(SQLRETURN, SQLExecDirect, (SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size))
+{
+    note_text(statement, sql);
+    ODBC_BODY(SQLExecDirect, true, statement, (statement, sql, size));
+}
+
 ODBC(SQLEndTran, true, (SQLSMALLINT type, SQLHANDLE handle, SQLSMALLINT how), (type, handle, how))
-ODBC(SQLPrepare, false, (SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size), (statement, sql, size))
 ODBC(SQLFetch, false, (SQLHSTMT statement), (statement))
 ODBC(SQLMoreResults, false, (SQLHSTMT statement), (statement))
 ODBC(SQLRowCount, false, (SQLHSTMT statement, SQLLEN *out), (statement, out))
@@ -150,7 +237,7 @@ WRAP(int, clock_gettime, (clockid_t clock, struct timespec *out))
 
 WRAP(SQLRETURN, SQLAllocHandle, (SQLSMALLINT type, SQLHANDLE parent, SQLHANDLE *out))
 {
-    diagnosis = strikes(FAULT_REFUSAL) ? FAULT_REFUSAL : FAULT_NONE;
+    diagnosis = strikes(FAULT_REFUSAL, NULL) ? FAULT_REFUSAL : FAULT_NONE;
     *out = NULL;
     if (diagnosis != FAULT_NONE)
         return SQL_ERROR;
@@ -161,6 +248,7 @@ WRAP(SQLRETURN, SQLAllocHandle, (SQLSMALLINT type, SQLHANDLE parent, SQLHANDLE *
 
 WRAP(SQLRETURN, SQLFreeHandle, (SQLSMALLINT type, SQLHANDLE handle))
 {
+    forget_text(handle);
     SQLRETURN result = __real_SQLFreeHandle(type, handle);
     /* Newer psqlODBC frees a statement of a closed connection, and then reports a failure. */
     open_handles -= type == SQL_HANDLE_STMT || SQL_SUCCEEDED(result);

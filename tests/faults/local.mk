@@ -8,6 +8,7 @@ tests_faults_run_LDADD = $(TEST_LIBS) $(NATIVE_LIBS)
 tests_faults_run_LDFLAGS = $(addprefix -Wl$(COMMA)--wrap=,$(FAULTS_WRAPPED))
 COMMA = ,
 tests_faults_run_SOURCES = \
+	%D%/busy_test.c \
 	%D%/disk_test.c \
 	%D%/known_test.c \
 	%D%/server_test.c \

@@ -118,7 +118,8 @@ void fail_each_step(const scene *played)
     /* Steps are told apart by their callers. The quick form looks at only the nearest. */
     const char *wanted = getenv("FAULTS_DEPTH");
     int depth = wanted != NULL ? (int)strtol(wanted, NULL, 10) : played->is_short ? 4 : 2;
-    RM_ONLY_IF(fx_database()->durable && (wanted != NULL || played->is_short || !fx_database()->server));
+    RM_ONLY_IF(fx_database()->durable &&
+               (wanted != NULL || played->is_short || played->is_busy || !fx_database()->server));
     stage at = {.source = fx_unique("source"), .target = fx_unique("target"), .table = fx_table()};
     /* TLS has no steps of ours, and would take most of the time. */
     at.url = fx_database()->server ? fx_url_with(fx_url(), "sslmode=disable") : fx_url();

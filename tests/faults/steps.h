@@ -22,6 +22,7 @@ typedef struct scene {
     /* On the same connection, with no more faults. It must leave the queues empty. */
     void (*verify)(stage *at, bool worked);
     bool is_short; /* enough for the quick form to look deeper, and to play it on servers too */
+    bool is_busy;  /* the servers have a fast path for it, so the quick form plays it there too */
 } scene;
 
 void fail_each_step(const scene *played);

@@ -116,7 +116,7 @@ static void verify_moved(stage *at, bool worked)
 
 static void fail_each_step_of_a_move(const rm_queue_options *queues)
 {
-    fail_each_step(&(scene){queues, fill_source, move, verify_moved, false});
+    fail_each_step(&(scene){.queues = queues, .prepare = fill_source, .act = move, .verify = verify_moved});
 }
 
 RM_TEST(each_step_of_a_receive_and_commit_fails)
@@ -166,7 +166,7 @@ static void verify_unmoved(stage *at, bool worked)
 RM_TEST(each_step_of_a_rollback_fails)
 {
     with_sql = true;
-    fail_each_step(&(scene){NULL, hold_messages, roll_back, verify_unmoved, false});
+    fail_each_step(&(scene){.prepare = hold_messages, .act = roll_back, .verify = verify_unmoved});
 }
 
 static rm_status close_connection(stage *at)
@@ -185,7 +185,8 @@ static void verify_from_another_connection(stage *at, bool worked)
 
 RM_TEST(each_step_of_a_close_fails)
 {
-    fail_each_step(&(scene){NULL, hold_messages, close_connection, verify_from_another_connection, false});
+    fail_each_step(&(scene){
+        .prepare = hold_messages, .act = close_connection, .verify = verify_from_another_connection});
 }
 
 static rm_status open_another(stage *at)
@@ -198,7 +199,7 @@ static rm_status open_another(stage *at)
 
 RM_TEST(each_step_of_an_open_fails)
 {
-    fail_each_step(&(scene){NULL, fill_source, open_another, verify_unmoved, false});
+    fail_each_step(&(scene){.prepare = fill_source, .act = open_another, .verify = verify_unmoved});
 }
 
 static rm_status browse(stage *at)
@@ -216,7 +217,7 @@ static rm_status browse(stage *at)
 
 RM_TEST(each_step_of_browsing_fails)
 {
-    fail_each_step(&(scene){NULL, fill_source, browse, verify_unmoved, false});
+    fail_each_step(&(scene){.prepare = fill_source, .act = browse, .verify = verify_unmoved});
 }
 
 /* The first message's first delivery fails, which takes it through a backoff. */
@@ -260,7 +261,8 @@ RM_TEST(each_step_of_a_handler_fails)
 {
     rm_queue_options options = RM_QUEUE_OPTIONS_INIT;
     options.serial = true;
-    fail_each_step(&(scene){&options, fill_source, handle, verify_moved, false});
+    fail_each_step(
+        &(scene){.queues = &options, .prepare = fill_source, .act = handle, .verify = verify_moved});
 }
 
 static int changes_made;
@@ -304,5 +306,5 @@ static void verify_changes(stage *at, bool worked)
 
 RM_TEST(each_step_of_a_queue_change_fails)
 {
-    fail_each_step(&(scene){NULL, fill_source, change_queue, verify_changes, false});
+    fail_each_step(&(scene){.prepare = fill_source, .act = change_queue, .verify = verify_changes});
 }
