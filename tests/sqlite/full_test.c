@@ -103,3 +103,47 @@ RM_UNIT_TEST(deleting_a_queue_makes_room_on_a_full_disk)
     expect_success(fx_rmctl(NULL, "queue", "delete", "q", "--yes"));
     expect_sends_to_work("other");
 }
+
+static void expect_to_drain(int count)
+{
+    rm_session *session = session_on(fx_connect(NULL), RM_TRANSACTED);
+    rm_receiver *receiver = fx_receiver(session, "q");
+    for (int i = 1; i <= count; i++) {
+        fx_receive(receiver);
+        if (i % 20 == 0 || i == count)
+            RM_EXPECT_OK(rm_session_commit(session));
+    }
+    expect_depth_elsewhere("q", 0);
+    expect_sends_to_work("q");
+}
+
+RM_UNIT_TEST(receiving_makes_room_on_a_full_disk)
+{
+    make_disk();
+    expect_success(fx_rmctl(NULL, "queue", "create", "q"));
+    int sent = send_until_full("q");
+    take_what_is_left();
+    expect_to_drain(sent);
+}
+
+RM_UNIT_TEST(receiving_makes_room_on_a_full_disk_with_a_rollback_journal)
+{
+    make_disk();
+    expect_success(fx_run(NULL, FX_ARGV("sqlite3", "disk/rm.db", "CREATE TABLE own (x)")));
+    expect_success(fx_rmctl(NULL, "queue", "create", "q"));
+    int sent = send_until_full("q");
+    take_what_is_left();
+    expect_to_drain(sent);
+}
+
+RM_UNIT_TEST(receiving_makes_room_on_a_disk_that_sends_by_sql_have_filled)
+{
+    make_disk();
+    expect_success(fx_rmctl(NULL, "queue", "create", "q", "--shared"));
+    const char *statement = sql_send("q", "zeroblob(100000)");
+    int sent = 0;
+    while (fx_run(NULL, FX_ARGV("sqlite3", "disk/rm.db", statement)).status == 0)
+        RM_EXPECT(++sent < 100);
+    take_what_is_left();
+    expect_to_drain(sent);
+}
