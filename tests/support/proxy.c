@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -20,7 +21,7 @@ typedef struct pair {
 } pair;
 
 struct fx_proxy {
-    int listener, changed, port, target_port;
+    int listener, changed, readable, port, target_port;
     pthread_t thread;
     pthread_mutex_t mutex;
     pair pairs[MOST_PAIRS];
@@ -65,8 +66,11 @@ static void accept_one(fx_proxy *proxy)
         close(made.ends[SERVER]);
         return;
     }
-    for (int end = CLIENT; end <= SERVER; end++)
+    for (int end = CLIENT; end <= SERVER; end++) {
         setsockopt(made.ends[end], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        epoll_ctl(proxy->readable, EPOLL_CTL_ADD, made.ends[end],
+                  &(struct epoll_event){.events = EPOLLIN, .data.fd = made.ends[end]});
+    }
     proxy->pairs[proxy->count++] = made;
 }
 
@@ -89,27 +93,35 @@ static bool relay(fx_proxy *proxy, pair *joined, int from)
     return send(joined->ends[!from], data, (size_t)size, MSG_NOSIGNAL) == size;
 }
 
+/* Nothing, if its pair has just been closed. */
+static void relay_from(fx_proxy *proxy, int descriptor)
+{
+    for (pair *joined = proxy->pairs; joined < proxy->pairs + proxy->count; joined++) {
+        int from = joined->ends[SERVER] == descriptor ? SERVER : CLIENT;
+        if (joined->ends[from] != descriptor || relay(proxy, joined, from))
+            continue;
+        for (int end = CLIENT; end <= SERVER; end++) {
+            epoll_ctl(proxy->readable, EPOLL_CTL_DEL, joined->ends[end], NULL);
+            close(joined->ends[end]);
+        }
+        *joined = proxy->pairs[--proxy->count];
+    }
+}
+
 static void serve_once(fx_proxy *proxy)
 {
-    struct pollfd watched[2 + 2 * MOST_PAIRS] = {{proxy->changed, POLLIN, 0}, {proxy->listener, POLLIN, 0}};
-    int count = proxy->state == FX_PROXY_SILENT ? 0 : proxy->count;
-    for (int i = 0; i < 2 * count; i++)
-        watched[2 + i] = (struct pollfd){proxy->pairs[i / 2].ends[i % 2], POLLIN, 0};
+    struct pollfd watched[] = {
+        {proxy->changed, POLLIN, 0}, {proxy->listener, POLLIN, 0}, {proxy->readable, POLLIN, 0}};
+    nfds_t watched_count = proxy->state == FX_PROXY_SILENT ? 2 : 3;
+    struct epoll_event events[2 * MOST_PAIRS];
     pthread_mutex_unlock(&proxy->mutex);
-    poll(watched, 2 + 2 * (nfds_t)count, -1);
+    poll(watched, watched_count, -1);
     pthread_mutex_lock(&proxy->mutex);
-    eventfd_read(proxy->changed, &(eventfd_t){0});
-    for (int i = count - 1; i >= 0 && proxy->state != FX_PROXY_SILENT; i--) {
-        pair *joined = &proxy->pairs[i];
-        bool open = true;
-        for (int end = CLIENT; open && end <= SERVER; end++)
-            open = watched[2 + 2 * i + end].revents == 0 || relay(proxy, joined, end);
-        if (!open) {
-            close(joined->ends[CLIENT]);
-            close(joined->ends[SERVER]);
-            *joined = proxy->pairs[--proxy->count];
-        }
-    }
+    if (watched[0].revents != 0)
+        eventfd_read(proxy->changed, &(eventfd_t){0});
+    int count = epoll_wait(proxy->readable, events, 2 * MOST_PAIRS, 0);
+    for (int i = 0; i < count && proxy->state != FX_PROXY_SILENT; i++)
+        relay_from(proxy, events[i].data.fd);
     if (watched[1].revents != 0)
         accept_one(proxy);
 }
@@ -133,6 +145,7 @@ static void stop(void *context)
     pthread_mutex_unlock(&proxy->mutex);
     pthread_join(proxy->thread, NULL);
     close(proxy->listener);
+    close(proxy->readable);
 }
 
 fx_proxy *fx_proxy_start(int target_port)
@@ -141,6 +154,7 @@ fx_proxy *fx_proxy_start(int target_port)
     struct sockaddr_in address = loopback(0);
     socklen_t size = sizeof address;
     proxy->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    proxy->readable = epoll_create1(EPOLL_CLOEXEC);
     proxy->changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     RM_EXPECT(bind(proxy->listener, (struct sockaddr *)&address, size) == 0 &&
               listen(proxy->listener, MOST_PAIRS) == 0);
