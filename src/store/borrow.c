@@ -120,7 +120,7 @@ rm_status rmi_borrowed_acknowledge(rmi_work *work, rmi_row *row)
         if (status == RMI_CLAIM_LOST)
             return rmi_fail(RM_ROLLED_BACK,
                             "the handle's transaction cannot see the claim on the message: roll back, "
-                            "and receive under READ COMMITTED");
+                            "and receive before any other statement, or under READ COMMITTED");
         return status;
     }
     row->lent_by = work->id;

@@ -369,6 +369,32 @@ RM_TEST(on_the_applications_handle_a_savepoint_undoes_sends_and_receives)
         fx_receive_text(fx_receiver(session_on(fx_connect(fx_url()), RM_AUTO_ACKNOWLEDGE), set.in)), "order");
 }
 
+RM_TEST(on_the_applications_handle_each_isolation_level_takes_effect_once)
+{
+    RM_ONLY_IF(fx_database()->server && !fx_on_stand_in());
+    static const char *const levels[] = {"READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"};
+    SQLHDBC handle = fx_odbc();
+    for (size_t i = 0; i < 2 * sizeof levels / sizeof *levels; i++) {
+        scene set = set_scene(session_on_handle(handle));
+        rm_status status = RM_ROLLED_BACK;
+        for (int tries = 0; tries < 2 && status == RM_ROLLED_BACK; tries++) {
+            end_transaction(handle, SQL_ROLLBACK);
+            fx_sql(handle, "SET TRANSACTION ISOLATION LEVEL %s", levels[i / 2]);
+            /* PostgreSQL refuses a receive in a snapshot that is older than the claim. */
+            if (i % 2 == 1 && tries == 0)
+                RM_EXPECT_INT(fx_sql_int(handle, "SELECT count(*) FROM %s", set.table), 0);
+            rm_message *order = NULL;
+            status = rm_receiver_receive(set.receiver, TEST_PATIENCE_MS, &order);
+            rm_message_free(order);
+        }
+        RM_EXPECT_OK(status);
+        insert_row(handle, set.table, 1);
+        fx_send(set.sender, "receipt");
+        end_transaction(handle, SQL_COMMIT);
+        expect_effect(&set, true);
+    }
+}
+
 RM_TEST(a_handle_in_autocommit_or_on_another_database_is_refused)
 {
     RM_ONLY_IF(fx_database()->durable);
