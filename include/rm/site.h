@@ -66,7 +66,7 @@ typedef struct rm_site {
 RM_API rm_status rm_site_add(rm_connection *connection, const rm_site *site);
 /** Replaces the definition. */
 RM_API rm_status rm_site_alter(rm_connection *connection, const rm_site *site);
-/** Refuses (RM_ILLEGAL_STATE) a site that a set names, or that has unconfirmed messages. */
+/** Refuses (RM_ILLEGAL_STATE) a site that a set names, or that may have taken unconfirmed messages. */
 RM_API rm_status rm_site_remove(rm_connection *connection, const char *name);
 
 /* Pauses or resumes forwarding to a site, or in one commit to all the sites of a set. */
@@ -142,13 +142,42 @@ RM_API rm_status rm_link_list(rm_connection *connection, const char *site_or_set
                               void *context);
 
 typedef enum rm_resolution {
-    RM_RESOLUTION_RESEND = 1,   /**< send the unconfirmed messages again, though the site may have them */
-    RM_RESOLUTION_DELIVERED = 2 /**< the site has them: forget them here */
+    /* For a stopped link. */
+    RM_RESOLUTION_RESEND = 1,    /**< send the unconfirmed messages again, though the site may have them */
+    RM_RESOLUTION_DELIVERED = 2, /**< the site has them: forget them here */
+    RM_RESOLUTION_COMPARE = 3,   /**< ask the site what it has, and stop again if it cannot tell */
+    /* For a link that is not up, whose site is gone for good. */
+    RM_RESOLUTION_REROUTE = 4, /**< let them go to another site, though this one may have them */
+    RM_RESOLUTION_GIVE_UP = 5  /**< delete them */
 } rm_resolution;
 
-/** Starts a stopped link afresh. RM_ILLEGAL_STATE if it is not stopped. */
+/** Starts a link afresh; RM_ILLEGAL_STATE if its state does not allow that. When `rmd` next reaches the site,
+ * it first drops from the transfer queue what the site says that it has had. */
 RM_API rm_status rm_link_resolve(rm_connection *connection, const char *queue, const char *site,
                                  rm_resolution resolution);
+
+#define RM_UNKNOWN_COUNT (-1)
+
+/** What `rmd` found after the last rm_link_resolve(). */
+typedef struct rm_link_comparison {
+    size_t size;
+    int64_t dropped;      /**< messages that were here again, though the site had them */
+    int64_t unknown_here; /**< that the site has had, and of which this store has no trace */
+    /** Messages that the site had confirmed and no longer knows, or RM_UNKNOWN_COUNT. They are those after
+     *  `last_there`, up to `last_confirmed`. */
+    int64_t lost;
+    char last_there[64], last_confirmed[64]; /**< message ids, or "" */
+} rm_link_comparison;
+
+#define RM_LINK_COMPARISON_INIT                                    \
+    {                                                              \
+        sizeof(rm_link_comparison), 0, 0, RM_UNKNOWN_COUNT, "", "" \
+    }
+
+/** RM_NO_MESSAGE until `rmd` has reached the site; RM_ILLEGAL_STATE, with the reason, if the link is stopped.
+ */
+RM_API rm_status rm_link_get_comparison(rm_connection *connection, const char *queue, const char *site,
+                                        rm_link_comparison *out);
 
 /** A link as its receiving end sees it. */
 typedef struct rm_inbound {

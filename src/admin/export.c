@@ -6,6 +6,7 @@
 
 #include "admin/attributes.h"
 #include "admin/format.h"
+#include "admin/links.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "client/connection.h"
@@ -133,33 +134,29 @@ static rm_status write_key(const rmi_dedup_key *key, void *context)
                       NULL);
 }
 
-static rm_status refuse_in_transfer(const rm_queue_state *state, void *context)
+static rm_status write_link_line(json_t *line, void *work)
 {
-    (void)context;
-    if (state->in_transfer == 0)
-        return RM_OK;
-    return rmi_fail(RM_ILLEGAL_STATE,
-                    "queue '%s' has %" PRId64
-                    " messages in transfer, which only this store can settle: pause "
-                    "receiving from it, and export once rmd has had them confirmed",
-                    state->queue.name, state->in_transfer);
+    return write_line(work, line, NULL);
 }
 
 static rm_status write_all(exporter *work, rmi_store *store)
 {
     static const char *const kinds[] = RMI_EXPORTED_RECORD_KINDS;
     const char *queue = work->options.queue;
+    int64_t in_transfer = 0;
     rmi_queue found;
 
     if (queue != NULL)
         RMI_TRY(rmi_queue_find(store, queue, &found));
-    if (work->options.messages)
-        RMI_TRY(rmi_admin_list_queues(store, queue != NULL ? found.name : NULL, refuse_in_transfer, NULL));
     json_t *source =
         work->options.messages ? json_sprintf("%" PRIx64, (uint64_t)rmi_store_identity(store)) : json_null();
     RMI_TRY(write_line(
         work, json_pack("{ss,si,so}", "kind", "start", "format", RMI_EXPORT_FORMAT, "source", source), NULL));
     RMI_TRY(rm_queue_list(work->connection, queue, write_queue, work));
+    /* Before the sites and users, so that an rmd on the new store starts no link before its past is there. */
+    if (work->options.messages)
+        RMI_TRY(rmi_links_export(work->connection, queue != NULL ? found.name : NULL, write_link_line, work,
+                                 &in_transfer));
     for (size_t i = 0; work->options.secrets && queue == NULL && i < sizeof kinds / sizeof kinds[0]; i++)
         RMI_TRY(rm_record_list(work->connection, kinds[i], NULL, write_record, work));
     if (work->options.messages) {
@@ -168,6 +165,7 @@ static rm_status write_all(exporter *work, rmi_store *store)
     }
     RMI_TRY(write_line(
         work, json_pack("{ss,sI}", "kind", "end", "messages", (json_int_t)work->totals.messages), NULL));
+    work->totals.messages += in_transfer;
     return fflush(work->to) == 0 ? RM_OK : cannot_write();
 }
 

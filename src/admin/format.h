@@ -1,10 +1,12 @@
 /* The lines of an export. Each is an object with a "kind":
  *   start    format, source (the store's identity)
  *   queue    name, attributes
+ *   link     name, data (its progress), batches (the unconfirmed ones, in base64)
+ *   inbound  name, data
  *   record   type, name, data
  *   message  queue, position, message, and what else of rmi_cargo applies
  *   key      queue, key, expiresAt
- *   end      messages (how many came before) */
+ *   end      messages (how many message lines came before) */
 #ifndef RMI_ADMIN_FORMAT_H
 #define RMI_ADMIN_FORMAT_H
 
@@ -13,7 +15,8 @@
 
 #define RMI_EXPORT_FORMAT 1
 
-/* Definitions only. The state of a link means nothing in another store, and would make it lose messages. */
+/* Definitions only. The state of a link is right only together with the messages, and has lines of its own.
+ */
 #define RMI_EXPORTED_RECORD_KINDS                                         \
     {                                                                     \
         RM_SITE_RECORD_KIND, RM_SITE_SET_RECORD_KIND, RM_USER_RECORD_KIND \

@@ -6,6 +6,7 @@
 #include "admin/define.h"
 #include "admin/fields.h"
 #include "admin/format.h"
+#include "admin/links.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "client/connection.h"
@@ -155,6 +156,16 @@ static rm_status take_record(importer *work, const rmi_json *line)
     return RM_OK;
 }
 
+static rm_status take_link(importer *work, const rmi_json *line)
+{
+    return rmi_link_import(work->connection, line, &work->totals);
+}
+
+static rm_status take_inbound(importer *work, const rmi_json *line)
+{
+    return rmi_inbound_import(work->connection, line);
+}
+
 static rm_status take_message(importer *work, const rmi_json *line)
 {
     const rmi_json *message = rmi_json_member(line, "message");
@@ -227,6 +238,8 @@ static rm_status take_document(importer *work, rmi_json_document *document)
         {"key", take_key, work->key_count % BATCH > 0},
         {"queue", take_queue, work->queue_count > 0},
         {"record", take_record, false},
+        {"link", take_link, false},
+        {"inbound", take_inbound, false},
         {"start", take_start, false},
         {"end", take_end, false},
     };

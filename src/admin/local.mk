@@ -11,6 +11,8 @@ libcore_la_SOURCES += \
 	%D%/fields.h \
 	%D%/format.h \
 	%D%/import.c \
+	%D%/links.c \
+	%D%/links.h \
 	src/store/admin.h \
 	src/store/admin_claims.c \
 	src/store/admin_keys.c \

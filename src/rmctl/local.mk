@@ -1,5 +1,5 @@
 bin_PROGRAMS += rmctl
-rmctl_LDADD = libcommon.la libtoolkit.la librmsg.la $(XML_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS)
+rmctl_LDADD = libhttptext.la libcommon.la libtoolkit.la librmsg.la $(XML_LIBS) $(OPENSSL_LIBS) $(JANSSON_LIBS)
 rmctl_SOURCES = \
 	%D%/body.c \
 	%D%/body.h \
@@ -27,6 +27,7 @@ rmctl_SOURCES = \
 	%D%/output.h \
 	%D%/queue.c \
 	%D%/receive.c \
+	%D%/resolve.c \
 	%D%/self_test.c \
 	%D%/self_test.h \
 	%D%/send.c \
@@ -37,4 +38,14 @@ rmctl_SOURCES = \
 	%D%/site.c \
 	%D%/table.c \
 	%D%/top.c \
+	%D%/unconfirmed.c \
+	%D%/unconfirmed.h \
 	%D%/user.c
+# To read the batches of unconfirmed messages.
+rmctl_SOURCES += \
+	src/rmd/transfer/batch.c \
+	src/rmd/transfer/mime.c \
+	src/rmd/transfer/payload.c \
+	src/rmd/transfer/soap.c \
+	src/rmd/transfer/writer.c \
+	src/rmd/transfer/xml.c

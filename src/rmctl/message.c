@@ -7,6 +7,7 @@
 #include "common/report.h"
 #include "output.h"
 #include "signals.h"
+#include "unconfirmed.h"
 
 #define ID_PREFIX "ID:"
 /* A table shows only the start of a body, so it does not fetch large ones. */
@@ -150,6 +151,10 @@ static rm_status print_table(cli_call *call, rm_message_filter *filter, const cl
     if (!call->json)
         filter->max_body_bytes = columns == message_columns ? PREVIEW_BODY_BYTES : 0;
     rm_status status = rm_admin_list_messages(call->connection, filter, add_row, &table);
+
+    if (status == RM_OK && columns == message_columns && filter->selector == NULL && !cli_flag(call, "state"))
+        status = unconfirmed_add_rows(
+            &table, &(unconfirmed_filter){.queue = filter->queue, .id = filter->id, .limit = filter->limit});
     *out_rows += table.row_count;
     return cli_table_end(&table, status);
 }
@@ -205,6 +210,10 @@ static rm_status run_trace(cli_call *call)
     /* Another system's id, which also begins with "ID:", is invalid here but may be a correlation id. */
     if (status == RM_OK || status == RM_INVALID)
         status = rm_admin_list_messages(call->connection, &by_correlation, add_row, &table);
+    if (status == RM_OK)
+        status = unconfirmed_add_rows(&table, &(unconfirmed_filter){.id = by_id.id});
+    if (status == RM_OK)
+        status = unconfirmed_add_rows(&table, &(unconfirmed_filter){.correlation_id = by_id.id});
     RMI_TRY(cli_table_end(&table, status));
     return table.row_count > 0 ? RM_OK : no_match("; only a queue with --keep remembers consumed ones");
 }

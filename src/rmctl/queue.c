@@ -138,6 +138,14 @@ static rm_status run_pause_or_resume(cli_call *call)
     return rm_queue_list(call->connection, call->arguments[0], pause_or_resume, call);
 }
 
+static rm_status advise_on_link(const rm_link *link, void *queue)
+{
+    if (link->unconfirmed > 0 && strcmp(link->queue, queue) == 0)
+        cli_warn("if site '%s' is gone for good, first run `rmctl site resolve` with --reroute or --give-up",
+                 link->site);
+    return RM_OK;
+}
+
 static rm_status run_delete(cli_call *call)
 {
     const char *name = call->arguments[0];
@@ -150,6 +158,13 @@ static rm_status run_delete(cli_call *call)
             RMI_TRY(cli_confirm(call, "delete queue '%s' and its %" PRId64 " message%s", name, depth,
                                 cli_plural(depth)));
         status = rm_queue_delete(call->connection, name, depth > 0);
+    }
+    if (status == RM_ILLEGAL_STATE) {
+        char reason[1024];
+
+        (void)snprintf(reason, sizeof reason, "%s", rm_last_error());
+        (void)rm_link_list(call->connection, NULL, advise_on_link, call->arguments[0]);
+        return rm_fail(status, "%s", reason);
     }
     return status == RM_OK ? say_of_queue(call, name, "deleted") : status;
 }

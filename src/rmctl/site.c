@@ -248,51 +248,6 @@ static rm_status run_inbound(cli_call *call)
     return cli_table_end(&table, rm_inbound_list(call->connection, add_inbound, &table));
 }
 
-typedef struct settling {
-    cli_call *call;
-    int count;
-} settling;
-
-static rm_status resolve(const rm_link *link, void *context)
-{
-    settling *work = context;
-    cli_call *call = work->call;
-    const char *queue = call->arguments[1];
-    bool resend = cli_flag(call, "resend");
-    long long count = link->unconfirmed;
-
-    if (link->state != RM_LINK_STOPPED || (queue != NULL && strcmp(queue, link->queue) != 0))
-        return RM_OK;
-    work->count++;
-    if (!resend && !cli_flag(call, "delivered"))
-        return cli_usage(
-            call,
-            "the link from queue '%s' stopped because %s. Say what becomes of its %lld unconfirmed "
-            "messages: --resend or --delivered",
-            link->queue, link->reason, count);
-    if (!resend && count > 0)
-        RMI_TRY(cli_confirm(call, "forget the %lld unconfirmed messages of queue '%s'", count, link->queue));
-    RMI_TRY(rm_link_resolve(call->connection, link->queue, link->site,
-                            resend ? RM_RESOLUTION_RESEND : RM_RESOLUTION_DELIVERED));
-    return cli_done(call,
-                    json_pack("{ss ss sI}", "queue", link->queue, "site", link->site,
-                              resend ? "resent" : "forgotten", (json_int_t)count),
-                    "restarted the link from %s to %s; %lld unconfirmed messages are %s", link->queue,
-                    link->site, count, resend ? "sent again" : "forgotten");
-}
-
-static rm_status run_resolve(cli_call *call)
-{
-    settling work = {call, 0};
-
-    RMI_TRY(cli_exclude(call, "resend", "delivered"));
-    RMI_TRY(rm_link_list(call->connection, call->arguments[0], resolve, &work));
-    return work.count > 0
-               ? RM_OK
-               : rm_fail(RM_ILLEGAL_STATE, "no such link to '%s' is stopped; see `rmctl site status`",
-                         call->arguments[0]);
-}
-
 static const cli_option site_options[] = {
     {"token-file", "FILE", "holds the token from the site's `rmctl user add`; - is standard input"},
     {"policy", "POLICY", "among the endpoints: standby (the default), weighted or preferred"},
@@ -304,13 +259,6 @@ static const cli_option site_options[] = {
     {"retry-short", "DURATION", "the first retries' interval (1s)"},
     {"retry-long", "DURATION", "the later retries' interval (30s)"},
     {"timeout", "DURATION", "drop a silent peer within this time (15s)"},
-    {0},
-};
-
-static const cli_option resolve_options[] = {
-    {"resend", NULL, "send the unconfirmed messages again, though the site may have them"},
-    {"delivered", NULL, "the site has the unconfirmed messages: forget them here"},
-    {"yes", NULL, "do not ask"},
     {0},
 };
 
@@ -329,8 +277,6 @@ const cli_command site_commands[] = {
      "rmctl site status\n", NULL, false, CLI_OPENS_STORE, run_status},
     {"site inbound", "", 0, 0, "show the links from other sites to this one", "rmctl site inbound\n", NULL,
      false, CLI_OPENS_STORE, run_inbound},
-    {"site resolve", "SITE [QUEUE]", 1, 2, "restart links that stopped because one end was restored",
-     "rmctl site resolve osaka --resend\n", resolve_options, false, CLI_OPENS_STORE, run_resolve},
     {"site pause", "SITE|SET", 1, 1, "stop forwarding to a site, or to all of a set",
      "rmctl site pause west\n", NULL, false, CLI_OPENS_STORE, run_pause},
     {"site resume", "SITE|SET", 1, 1, "forward again", "rmctl site resume west\n", NULL, false,

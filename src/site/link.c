@@ -1,11 +1,7 @@
-/* What links are doing, as their records tell it, and the settling of a stopped one. */
-#include <inttypes.h>
-#include <rm/session.h>
-#include <stdio.h>
+/* What links are doing, as their records tell it. */
 #include <string.h>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "site/names.h"
 
 const char *rm_link_state_name(rm_link_state state)
@@ -18,6 +14,7 @@ const char *rm_link_state_name(rm_link_state state)
 /* Every record of the kinds that make up a link's state, by name. */
 typedef struct survey {
     json_t *links, *chosen, *sites, *progress, *sealed, *status, *daemons;
+    size_t visited;
 } survey;
 
 static void judge(const survey *all, const char *name, bool has_weight, rm_link *link)
@@ -56,8 +53,8 @@ static void judge(const survey *all, const char *name, bool has_weight, rm_link 
     }
 }
 
-static rm_status visit_queue(rm_connection *connection, const survey *all, const char *queue,
-                             rm_link_visitor visit, void *context)
+static rm_status visit_queue(rm_connection *connection, survey *all, const char *queue, rm_link_visitor visit,
+                             void *context)
 {
     rm_link link = {.queue = queue, .backlog = -1};
     const json_t *plan = json_object_get(all->links, queue);
@@ -81,6 +78,7 @@ static rm_status visit_queue(rm_connection *connection, const survey *all, const
         link.delivered = rmi_member_number(json_object_get(all->progress, name), "messages");
         link.unconfirmed = rmi_member_number(json_object_get(all->sealed, name), "messages") - link.delivered;
         judge(all, name, has_weight, &link);
+        all->visited++;
         RMI_TRY(visit(&link, context));
     }
     return RM_OK;
@@ -111,52 +109,23 @@ rm_status rm_link_list(rm_connection *connection, const char *site_or_set, rm_li
     survey all = {0};
 
     RMI_REQUIRE(visit);
-    if (site_or_set != NULL)
-        RMI_TRY(rmi_site_expand(connection, site_or_set, &all.chosen));
-    rm_status status = visit_links(connection, &all, visit, context);
+    rm_status status = site_or_set != NULL ? rmi_site_expand(connection, site_or_set, &all.chosen) : RM_OK;
+    bool undefined = status == RM_NOT_FOUND;
+
+    /* A site that is not defined can still have links. */
+    if (undefined) {
+        all.chosen = json_pack("{sb}", site_or_set, true);
+        status = all.chosen != NULL ? RM_OK : status;
+    }
+    if (status == RM_OK)
+        status = visit_links(connection, &all, visit, context);
+    if (status == RM_OK && undefined && all.visited == 0)
+        status = rmi_no_such_site(site_or_set);
     json_t *parts[] = {all.links, all.chosen, all.sites, all.progress, all.sealed, all.status, all.daemons};
 
     for (size_t i = 0; i < sizeof parts / sizeof parts[0]; i++)
         json_decref(parts[i]);
     return status;
-}
-
-rm_status rm_link_resolve(rm_connection *connection, const char *queue, const char *site,
-                          rm_resolution resolution)
-{
-    char name[RMI_NAME_SIZE], batch[RMI_NAME_SIZE];
-    rm_session *session = NULL;
-    rmi_progress progress;
-    rmi_sealed sealed;
-    uint64_t restart;
-
-    RMI_REQUIRE(queue);
-    RMI_REQUIRE(site);
-    if (resolution != RM_RESOLUTION_RESEND && resolution != RM_RESOLUTION_DELIVERED)
-        return rmi_fail(RM_INVALID, "%d is not a resolution", (int)resolution);
-    rmi_link_name(name, queue, site);
-    RMI_TRY(rmi_progress_load(connection, name, &progress));
-    RMI_TRY(rmi_sealed_load(connection, name, &sealed));
-    if (progress.stopped[0] == '\0')
-        return rmi_fail(RM_ILLEGAL_STATE, "the link from queue '%s' to site '%s' is not stopped", queue,
-                        site);
-    RMI_TRY(rmi_random(&restart, sizeof restart));
-    RMI_TRY(rm_session_open(connection, RM_TRANSACTED, &session));
-    rm_status status = RM_OK;
-
-    if (resolution == RM_RESOLUTION_DELIVERED) {
-        progress.messages = sealed.messages;
-        while (status == RM_OK && progress.batches < sealed.batches) {
-            rmi_batch_name(batch, queue, site, ++progress.batches);
-            status = rmi_json_record_delete(session, RMI_KIND_BATCH, batch, RM_ANY_VERSION);
-        }
-    }
-    progress.base = progress.batches;
-    progress.sequence[0] = progress.digest[0] = progress.stopped[0] = '\0';
-    snprintf(progress.restart, sizeof progress.restart, "%016" PRIx64, restart);
-    if (status == RM_OK)
-        status = rmi_progress_save(session, name, &progress);
-    return rmi_site_finish(session, status);
 }
 
 rm_status rm_inbound_list(rm_connection *connection, rm_inbound_visitor visit, void *context)

@@ -5,6 +5,7 @@
 #include "toolkit/link_records.h"
 
 rm_status rmi_site_check_name(const char *name);
+rm_status rmi_no_such_site(const char *name);
 /* The names that a site or a set stands for, as the keys of an object. RM_NOT_FOUND if it is neither. */
 rm_status rmi_site_expand(rm_connection *connection, const char *site_or_set, json_t **out);
 /* Commits if @p status is RM_OK, and frees the session. */

@@ -130,7 +130,7 @@ rm_status rmi_site_finish(rm_session *session, rm_status status)
     return status;
 }
 
-static rm_status no_such_site(const char *name)
+rm_status rmi_no_such_site(const char *name)
 {
     return rmi_fail(RM_NOT_FOUND, "there is no site '%s'; see `rmctl site list`", name);
 }
@@ -149,7 +149,7 @@ static rm_status save_site(rm_connection *connection, const rm_site *given, bool
         return rmi_fail(RM_EXISTS, "there is already a %s called '%s'", version != 0 ? "site" : "set",
                         site.name);
     if (!is_new && version == 0)
-        return no_such_site(site.name);
+        return rmi_no_such_site(site.name);
     RMI_TRY(rm_session_open(connection, RM_TRANSACTED, &session));
     return rmi_site_finish(
         session, rmi_json_record_put(session, RM_SITE_RECORD_KIND, site.name, version, site_to_json(&site)));
@@ -240,7 +240,7 @@ static rm_status list_records(rm_connection *connection, const char *kind, const
 
     if (status != RM_NOT_FOUND || list->found)
         return status;
-    return list->visit_site != NULL ? no_such_site(name)
+    return list->visit_site != NULL ? rmi_no_such_site(name)
                                     : rmi_fail(RM_NOT_FOUND, "there is no set '%s'", name);
 }
 
@@ -271,7 +271,7 @@ rm_status rmi_site_expand(rm_connection *connection, const char *site_or_set, js
         return RM_OK;
     RMI_TRY(version_of(connection, RM_SITE_RECORD_KIND, site_or_set, &version));
     if (version == 0)
-        return no_such_site(site_or_set);
+        return rmi_no_such_site(site_or_set);
     *out = json_pack("{sb}", site_or_set, true);
     return *out == NULL ? rmi_no_memory() : RM_OK;
 }
@@ -282,7 +282,7 @@ static rm_status pause_one(rm_connection *connection, rm_session *session, const
 
     RMI_TRY(rmi_json_record_get(connection, RM_SITE_RECORD_KIND, name, &site));
     if (site.value == NULL)
-        return no_such_site(name);
+        return rmi_no_such_site(name);
     if (json_object_set_new(site.value, "paused", json_boolean(paused)) != 0) {
         json_decref(site.value);
         return rmi_no_memory();
@@ -317,14 +317,20 @@ rm_status rm_site_resume(rm_connection *connection, const char *site_or_set)
     return set_paused(connection, site_or_set, false);
 }
 
-static rm_status refuse_unconfirmed(const rm_link *link, void *unused)
+static rm_status refuse_unconfirmed(const rm_link *link, void *connection)
 {
-    (void)unused;
-    if (link->unconfirmed == 0)
+    char name[RMI_NAME_SIZE];
+    rmi_progress progress;
+
+    rmi_link_name(name, link->queue, link->site);
+    RMI_TRY(rmi_progress_load(connection, name, &progress));
+    if (link->unconfirmed == 0 || progress.unsent)
         return RM_OK;
-    return rmi_fail(RM_ILLEGAL_STATE,
-                    "site '%s' has yet to confirm %lld messages of queue '%s'; see `rmctl site status`",
-                    link->site, (long long)link->unconfirmed, link->queue);
+    return rmi_fail(
+        RM_ILLEGAL_STATE,
+        "site '%s' has yet to confirm %lld messages of queue '%s'. If it is gone for good, run `rmctl site "
+        "resolve` with --reroute or --give-up first",
+        link->site, (long long)link->unconfirmed, link->queue);
 }
 
 static rm_status refuse_member(const char *set, const char *const *sites, void *name)
@@ -344,8 +350,8 @@ rm_status rm_site_remove(rm_connection *connection, const char *name)
     RMI_REQUIRE(name);
     RMI_TRY(version_of(connection, RM_SITE_RECORD_KIND, name, &version));
     if (version == 0)
-        return no_such_site(name);
-    RMI_TRY(rm_link_list(connection, name, refuse_unconfirmed, NULL));
+        return rmi_no_such_site(name);
+    RMI_TRY(rm_link_list(connection, name, refuse_unconfirmed, connection));
     RMI_TRY(rm_site_set_list(connection, NULL, refuse_member, (void *)name));
     RMI_TRY(rm_session_open(connection, RM_TRANSACTED, &session));
     return rmi_site_finish(session, rmi_json_record_delete(session, RM_SITE_RECORD_KIND, name, version));
@@ -357,7 +363,7 @@ static rm_status add_member(rm_connection *connection, json_t *members, const ch
 
     RMI_TRY(version_of(connection, RM_SITE_RECORD_KIND, site, &version));
     if (version == 0)
-        return no_such_site(site);
+        return rmi_no_such_site(site);
     return json_object_set_new(members, site, json_true()) == 0 ? RM_OK : rmi_no_memory();
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "toolkit/fail.h"
@@ -11,9 +12,18 @@ void rmi_link_name(char out[RMI_NAME_SIZE], const char *queue, const char *site)
     snprintf(out, RMI_NAME_SIZE, "%s/%s", queue, site);
 }
 
-void rmi_batch_name(char out[RMI_NAME_SIZE], const char *queue, const char *site, int64_t number)
+void rmi_batch_name(char out[RMI_NAME_SIZE], const char *link, int64_t number)
 {
-    snprintf(out, RMI_NAME_SIZE, "%s/%s/%019" PRId64, queue, site, number);
+    snprintf(out, RMI_NAME_SIZE, "%.300s/%019" PRId64, link, number);
+}
+
+int64_t rmi_batch_count(const char *data)
+{
+    for (int word = 0; word < 2; word++) {
+        data += strcspn(data, " ");
+        data += *data == ' ';
+    }
+    return strtoll(data, NULL, 10);
 }
 
 rm_status rmi_sealed_load(rm_connection *connection, const char *link, rmi_sealed *out)
@@ -34,32 +44,52 @@ rm_status rmi_sealed_save(rm_session *session, const char *link, const rmi_seale
                                          (json_int_t)sealed->messages));
 }
 
+void rmi_progress_from_json(const json_t *stored, rmi_progress *out)
+{
+    *out = (rmi_progress){.batches = rmi_member_number(stored, "batches"),
+                          .messages = rmi_member_number(stored, "messages"),
+                          .base = rmi_member_number(stored, "base"),
+                          .foreign = json_is_true(json_object_get(stored, "foreign")),
+                          .taken = rmi_member_number(stored, "taken"),
+                          .unsent = json_is_true(json_object_get(stored, "unsent")),
+                          .holds_queue = json_is_true(json_object_get(stored, "holdsQueue")),
+                          .comparing = (rmi_comparing)rmi_member_number(stored, "comparing")};
+    /* Format 1 did not store it. */
+    if (stored != NULL && json_object_get(stored, "taken") == NULL)
+        out->taken = -1;
+    snprintf(out->last_id, sizeof out->last_id, "%s", rmi_member_text(stored, "lastId"));
+    snprintf(out->sequence, sizeof out->sequence, "%s", rmi_member_text(stored, "sequence"));
+    snprintf(out->digest, sizeof out->digest, "%s", rmi_member_text(stored, "digest"));
+    snprintf(out->restart, sizeof out->restart, "%s", rmi_member_text(stored, "restart"));
+    snprintf(out->stopped, sizeof out->stopped, "%s", rmi_member_text(stored, "stopped"));
+}
+
+json_t *rmi_progress_to_json(const rmi_progress *progress)
+{
+    return json_pack("{sI sI sI ss ss ss sb so sI so sb sb si}", "batches", (json_int_t)progress->batches,
+                     "messages", (json_int_t)progress->messages, "base", (json_int_t)progress->base,
+                     "sequence", progress->sequence, "digest", progress->digest, "restart", progress->restart,
+                     "foreign", progress->foreign, "stopped", rmi_loose_string(progress->stopped), "taken",
+                     (json_int_t)progress->taken, "lastId", rmi_loose_string(progress->last_id), "unsent",
+                     progress->unsent, "holdsQueue", progress->holds_queue, "comparing",
+                     (int)progress->comparing);
+}
+
 rm_status rmi_progress_load(rm_connection *connection, const char *link, rmi_progress *out)
 {
     rmi_json_record entry;
     rm_status status = rmi_json_record_get(connection, RMI_KIND_LINK, link, &entry);
 
-    *out = (rmi_progress){.version = entry.version,
-                          .batches = rmi_member_number(entry.value, "batches"),
-                          .messages = rmi_member_number(entry.value, "messages"),
-                          .base = rmi_member_number(entry.value, "base"),
-                          .foreign = json_is_true(json_object_get(entry.value, "foreign"))};
-    snprintf(out->sequence, sizeof out->sequence, "%s", rmi_member_text(entry.value, "sequence"));
-    snprintf(out->digest, sizeof out->digest, "%s", rmi_member_text(entry.value, "digest"));
-    snprintf(out->restart, sizeof out->restart, "%s", rmi_member_text(entry.value, "restart"));
-    snprintf(out->stopped, sizeof out->stopped, "%s", rmi_member_text(entry.value, "stopped"));
+    rmi_progress_from_json(entry.value, out);
+    out->version = entry.version;
     json_decref(entry.value);
     return status;
 }
 
 rm_status rmi_progress_save(rm_session *session, const char *link, const rmi_progress *progress)
 {
-    return rmi_json_record_put(
-        session, RMI_KIND_LINK, link, progress->version,
-        json_pack("{sI sI sI ss ss ss sb so}", "batches", (json_int_t)progress->batches, "messages",
-                  (json_int_t)progress->messages, "base", (json_int_t)progress->base, "sequence",
-                  progress->sequence, "digest", progress->digest, "restart", progress->restart, "foreign",
-                  progress->foreign, "stopped", rmi_loose_string(progress->stopped)));
+    return rmi_json_record_put(session, RMI_KIND_LINK, link, progress->version,
+                               rmi_progress_to_json(progress));
 }
 
 /* A queue's plan, which is added if need be. NULL without memory. */

@@ -4,6 +4,7 @@ tests_transfer_run_SOURCES = \
 	%D%/content_test.c \
 	%D%/fault_test.c \
 	%D%/interop_test.c \
+	%D%/lost_site_test.c \
 	%D%/protocol_test.c \
 	%D%/proxy.c %D%/proxy.h \
 	%D%/refusal_test.c \

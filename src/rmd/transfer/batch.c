@@ -105,11 +105,11 @@ rm_status batch_seal(const batch_draft *draft, const char *remote_queue, batch *
     return status;
 }
 
-rm_status batch_from_record(const rm_record *record, batch **out)
+static rm_status copy_record(const rm_record *record, void *context)
 {
     const char *label = record->data;
+    batch **out = context;
 
-    *out = NULL;
     if (record->data_size < LABEL_BYTES)
         return rmi_fail(RM_WRONG_TYPE, "the batch '%s' is damaged", record->name);
     RMI_TRY(new_batch(record->data_size - LABEL_BYTES, out));
@@ -117,12 +117,24 @@ rm_status batch_from_record(const rm_record *record, batch **out)
 
     memcpy(made->record, label, record->data_size);
     memcpy(made->boundary, label, BOUNDARY_SIZE - 1);
-    made->count = strtoll(label + BOUNDARY_SIZE + RMI_DIGEST_SIZE, NULL, 10);
-    made->maybe_sent = true;
+    made->count = rmi_batch_count(label);
     RMI_TRY(hex_digest(made->wire.data, made->wire.size, made->digest, sizeof made->digest));
     if (memcmp(made->digest, label + BOUNDARY_SIZE, RMI_DIGEST_SIZE - 1) != 0)
         return rmi_fail(RM_WRONG_TYPE, "the batch '%s' no longer matches its digest", record->name);
     return RM_OK;
+}
+
+rm_status batch_load(rm_connection *connection, const char *link, int64_t number, batch **out)
+{
+    char name[RMI_NAME_SIZE];
+
+    *out = NULL;
+    rmi_batch_name(name, link, number);
+    rm_status status = rm_record_get(connection, RMI_KIND_BATCH, name, copy_record, out);
+
+    if (*out != NULL)
+        (*out)->number = number;
+    return status;
 }
 
 void batch_content_type(const batch *sealed, char out[BATCH_TYPE_SIZE])
@@ -140,7 +152,8 @@ void batch_begin_request(const batch *sealed, writer *out)
     soap_begin(out, false, ACTION_TRANSFER);
 }
 
-rm_status batch_open(const batch *sealed, writer *scratch, envelope *out)
+/* @p out borrows @p scratch. */
+static rm_status open_batch(const batch *sealed, writer *scratch, envelope *out)
 {
     char type[BATCH_TYPE_SIZE];
 
@@ -151,6 +164,76 @@ rm_status batch_open(const batch *sealed, writer *scratch, envelope *out)
     put_bytes(scratch, sealed->wire.data, sealed->wire.size);
     RMI_TRY(writer_check(scratch));
     return soap_read(type, (span){writer_data(scratch), writer_size(scratch)}, out);
+}
+
+static rm_status read_batch(const batch *sealed, batch_visitor visit, void *context,
+                            char out_queue[RM_MAX_QUEUE_NAME_BYTES + 1])
+{
+    writer scratch = {0};
+    envelope sent;
+    rm_status status = open_batch(sealed, &scratch, &sent);
+
+    snprintf(out_queue, RM_MAX_QUEUE_NAME_BYTES + 1, "%s", xml_attribute(sent.content, "queue"));
+    for (const xmlNode *element = xml_first(sent.content); status == RM_OK && element != NULL;
+         element = xml_next(element)) {
+        rm_message *message;
+        int64_t hops;
+
+        status = payload_read(element, &sent.package, &message, &hops);
+        if (status == RM_OK && hops > 0)
+            status = payload_set_hops(message, hops);
+        if (status == RM_OK)
+            status = visit(message, context);
+        rm_message_free(message);
+    }
+    soap_free(&sent);
+    writer_free(&scratch);
+    return status;
+}
+
+rm_status batch_each(const batch *sealed, batch_visitor visit, void *context)
+{
+    char queue[RM_MAX_QUEUE_NAME_BYTES + 1];
+
+    return read_batch(sealed, visit, context, queue);
+}
+
+typedef struct splitting {
+    bool (*choose)(const rm_message *message, void *context);
+    void *context;
+    batch_draft chosen, rest;
+} splitting;
+
+static rm_status add_to_either(rm_message *message, void *context)
+{
+    splitting *work = context;
+    payload_body body;
+    rm_status status = payload_get_body(message, &body);
+
+    if (status == RM_OK)
+        status =
+            batch_add(work->choose(message, work->context) ? &work->chosen : &work->rest, message, &body);
+    free(body.owned);
+    return status;
+}
+
+rm_status batch_split(const batch *sealed, bool (*choose)(const rm_message *message, void *context),
+                      void *context, const char *remote_queue, batch **out_chosen, batch **out_rest)
+{
+    char queue[RM_MAX_QUEUE_NAME_BYTES + 1];
+    splitting work = {.choose = choose, .context = context};
+    rm_status status = read_batch(sealed, add_to_either, &work, queue);
+
+    *out_rest = NULL;
+    if (out_chosen != NULL)
+        *out_chosen = NULL;
+    if (status == RM_OK && out_chosen != NULL && work.chosen.count > 0)
+        status = batch_seal(&work.chosen, remote_queue, out_chosen);
+    if (status == RM_OK && work.rest.count > 0)
+        status = batch_seal(&work.rest, queue, out_rest);
+    batch_draft_free(&work.chosen);
+    batch_draft_free(&work.rest);
+    return status;
 }
 
 rm_status batch_digest_request(span request, char out[RMI_DIGEST_SIZE])

@@ -15,8 +15,8 @@ typedef struct batch {
     int64_t number, count;
     char boundary[BOUNDARY_SIZE]; /* random, so that no two batches have one digest */
     char digest[RMI_DIGEST_SIZE];
-    bool maybe_sent;
-    span wire; /* the end of `record` */
+    bool maybe_sent; /* to its site; under the forwarder's lock once it is pending */
+    span wire;       /* the end of `record` */
     size_t record_size;
     char record[];
 } batch;
@@ -33,14 +33,21 @@ size_t batch_draft_size(const batch_draft *draft);
 void batch_draft_free(batch_draft *draft);
 /* Release a batch with free(). */
 rm_status batch_seal(const batch_draft *draft, const char *remote_queue, batch **out);
-rm_status batch_from_record(const rm_record *record, batch **out);
+/* RM_NOT_FOUND or RM_WRONG_TYPE if its record is missing or damaged. Free @p out after a failure too. */
+rm_status batch_load(rm_connection *connection, const char *link, int64_t number, batch **out);
+
+/* Borrows each message, as it was in the transfer queue. */
+typedef rm_status (*batch_visitor)(rm_message *message, void *context);
+rm_status batch_each(const batch *sealed, batch_visitor visit, void *context);
+/* Seals the messages that @p choose picks for @p remote_queue, unless @p out_chosen is NULL, and the rest for
+ * the queue that they were for. A batch that would be empty is NULL. Free both after a failure too. */
+rm_status batch_split(const batch *sealed, bool (*choose)(const rm_message *message, void *context),
+                      void *context, const char *remote_queue, batch **out_chosen, batch **out_rest);
 
 #define BATCH_TYPE_SIZE 256
 void batch_content_type(const batch *sealed, char out[BATCH_TYPE_SIZE]);
 /* Begins a request, as soap_begin() does. The batch's wire follows the header. */
 void batch_begin_request(const batch *sealed, writer *out);
-/* Reads the batch back. @p out borrows @p scratch. */
-rm_status batch_open(const batch *sealed, writer *scratch, envelope *out);
 /* The digest of the batch in a request that rmd made. */
 rm_status batch_digest_request(span request, char out[RMI_DIGEST_SIZE]);
 

@@ -13,6 +13,8 @@
 /* A queue that is full for a moment is no news: these tries come first, each twice as late. */
 #define QUICK_RETRIES 5
 #define FIRST_RETRY_MS 10
+/* A batch that is written to a host that has died stays in doubt, so after this long a probe goes first. */
+#define PROBE_AFTER_IDLE_MS 200
 
 static int64_t least(int64_t a, int64_t b)
 {
@@ -36,13 +38,60 @@ static void rest(site_link *link, int64_t duration_ms)
     pthread_mutex_unlock(&link->owner->lock);
 }
 
-static batch *first_pending(site_link *link)
+/* The batch that the site may have, or NULL. The others are the loader's to move, so they are not touched. */
+static batch *batch_in_doubt(site_link *link)
 {
     pthread_mutex_lock(&link->owner->lock);
-    batch *first = link->pending_count > 0 ? link->pending[0] : NULL;
+    batch *first = link->pending_count > 0 && link->pending[0]->maybe_sent ? link->pending[0] : NULL;
 
     pthread_mutex_unlock(&link->owner->lock);
     return first;
+}
+
+static bool has_pending(site_link *link)
+{
+    pthread_mutex_lock(&link->owner->lock);
+    bool any = link->pending_count > 0;
+
+    pthread_mutex_unlock(&link->owner->lock);
+    return any;
+}
+
+/* Binds the first batch to this site. NULL if the loader has moved it. */
+static batch *bind_first(site_link *link, bool *out_was_unsent)
+{
+    pthread_mutex_lock(&link->owner->lock);
+    while (link->lent && forwarder_wait(link->owner, INT64_MAX))
+        continue;
+    batch *first = !link->lent && link->pending_count > 0 ? link->pending[0] : NULL;
+
+    if (first != NULL) {
+        *out_was_unsent = !first->maybe_sent;
+        first->maybe_sent = true;
+    }
+    pthread_mutex_unlock(&link->owner->lock);
+    return first;
+}
+
+/* The site certainly has not taken the first batch. */
+static void unbind_first(site_link *link)
+{
+    pthread_mutex_lock(&link->owner->lock);
+    if (link->pending_count > 0)
+        link->pending[0]->maybe_sent = false;
+    link->owner->readiness_changes++;
+    pthread_cond_broadcast(&link->owner->changed);
+    pthread_mutex_unlock(&link->owner->lock);
+}
+
+/* Before a long wait, so that the next round and the operator know it too. */
+static rm_status record_unsent(site_link *link)
+{
+    if (link->progress.unsent || link->progress.stopped[0] != '\0' || !has_pending(link) ||
+        batch_in_doubt(link) != NULL)
+        return RM_OK;
+    link->progress.unsent = true;
+    return link_commit(link);
 }
 
 static rm_status hold(site_link *link, const char *reason)
@@ -54,38 +103,70 @@ static rm_status hold(site_link *link, const char *reason)
     link->refusals += refusals < INT32_MAX;
     link->in_step = false;
     link_set_readiness(link, refusals < QUICK_RETRIES ? LINK_UNDECIDED : LINK_UNAVAILABLE);
-    if (refusals < QUICK_RETRIES)
+    if (refusals < QUICK_RETRIES) {
         delay_ms = least(delay_ms, FIRST_RETRY_MS << refusals);
-    else
+    } else {
+        RMI_TRY(record_unsent(link));
         RMI_TRY(link_report(link, RM_LINK_HELD, reason));
+    }
     rest(link, least(delay_ms, link->site.timeout_ms / 4));
     return RM_OK;
 }
 
 static rm_status leave_sequence(site_link *link)
 {
-    batch *first = first_pending(link);
-
-    if (first != NULL)
-        first->maybe_sent = false;
+    unbind_first(link);
     link->in_step = false;
     link->progress.base = link->progress.batches;
     link->progress.sequence[0] = link->progress.digest[0] = '\0';
     return link_commit(link);
 }
 
+/* The queue may hold messages that the site has, and another site must not get those either. */
+static rm_status stop_as_restored(site_link *link, const char *last_id)
+{
+    link->progress.holds_queue = true;
+    return link_stop(
+        link,
+        "site '%s' has taken batches that this store does not know it sent, up to the message '%.60s': "
+        "this store was restored from a backup, or another forwards a queue of this name as the same "
+        "user. Messages here may have been delivered already",
+        link->site_name, last_id);
+}
+
+/* Whether a Receipt or a History counts more messages than were confirmed to this store. */
+static bool site_is_ahead(const site_link *link, const xmlNode *account)
+{
+    int64_t taken = -1;
+
+    return link->progress.taken >= 0 &&
+           xml_number(xml_attribute(account, "taken"), "a count", &taken) == RM_OK &&
+           taken > link->progress.taken;
+}
+
 static rm_status lose_sequence(site_link *link)
 {
-    const batch *first = first_pending(link);
-    bool in_doubt = first != NULL && first->maybe_sent;
+    answer history = {0};
+    rm_status status;
 
     /* Other products let idle sequences lapse. An rmd forgets one only when it forgets its messages too. */
-    if (!in_doubt && (link->progress.foreign || link->progress.batches == link->progress.base))
+    if (batch_in_doubt(link) == NULL &&
+        (link->progress.foreign ||
+         (link->progress.batches == link->progress.base && link->progress.taken <= 0)))
         return leave_sequence(link);
-    return link_stop(link,
-                     "site '%s' no longer knows this link: it was restored from a backup or replaced, or the "
-                     "token is now another user's. It may have lost messages that it had confirmed",
-                     link->site_name);
+    /* It may also be this store that has gone back, to before the link last started afresh. */
+    if (!link->progress.foreign)
+        peer_ask_history(link->peer, link->endpoint, -1, &history);
+    if (site_is_ahead(link, history.message.content))
+        status = stop_as_restored(link, xml_attribute(history.message.content, "lastId"));
+    else
+        status = link_stop(
+            link,
+            "site '%s' no longer knows this link: it was restored from a backup or replaced, or the "
+            "token is now another user's. It may have lost messages that it had confirmed",
+            link->site_name);
+    answer_free(&history);
+    return status;
 }
 
 /* Deals with any reply but a plain answer. */
@@ -108,7 +189,7 @@ static rm_status handle_trouble(site_link *link, const answer *reply)
 static rm_status reconcile(site_link *link, const answer *reply, bool *out_acknowledged)
 {
     const xmlNode *receipt = xml_child(reply->message.header, NS_TRANSFER, "Receipt");
-    const batch *first = first_pending(link);
+    const batch *first = batch_in_doubt(link);
     int64_t ours = link->progress.batches - link->progress.base, theirs;
 
     RMI_TRY(soap_read_acknowledged(&reply->message, link->progress.sequence, &theirs));
@@ -125,14 +206,14 @@ static rm_status reconcile(site_link *link, const answer *reply, bool *out_ackno
                          : theirs == ours + 1 && first != NULL ? first->digest
                                                                : NULL;
 
-    if (digest == NULL || (!link->progress.foreign && strcmp(digest, xml_attribute(receipt, "digest")) != 0))
-        return link_stop(
-            link,
-            "site '%s' has taken batches that this store does not know it sent, up to the message '%.60s': "
-            "this store was restored from a backup, or another forwards a queue of this name as the same "
-            "user. "
-            "Messages here may have been delivered already",
-            link->site_name, xml_attribute(receipt, "lastId"));
+    if (digest == NULL ||
+        (!link->progress.foreign && strcmp(digest, xml_attribute(receipt, "digest")) != 0) ||
+        (theirs == ours && site_is_ahead(link, receipt)))
+        return stop_as_restored(link, xml_attribute(receipt, "lastId"));
+    if (theirs == ours && link->progress.taken < 0 && *xml_attribute(receipt, "taken") != '\0') {
+        RMI_TRY(link_note_receipt(link, receipt));
+        return link_commit(link);
+    }
     if (theirs == ours)
         return RM_OK;
     link->refusals = 0;
@@ -143,6 +224,7 @@ static rm_status create_sequence(site_link *link, answer *reply)
 {
     rmi_progress *progress = &link->progress;
 
+    RMI_TRY(link_check_unchanged(link));
     peer_create_sequence(link->peer, link->endpoint, progress->restart, reply);
     if (reply->verdict != PEER_ANSWERED)
         return handle_trouble(link, reply);
@@ -171,7 +253,7 @@ static rm_status read_offer(const answer *reply, queue_offer *out)
 /* A reply queue goes when the temporary queue that it led to has gone. */
 static rm_status retire(site_link *link)
 {
-    static const char *const kinds[] = {RMI_KIND_LINK, RMI_KIND_SEALED, RMI_KIND_STATUS};
+    static const char *const kinds[] = {RMI_KIND_LINK, RMI_KIND_SEALED, RMI_KIND_STATUS, RMI_KIND_COMPARISON};
     char name[RM_MAX_QUEUE_NAME_BYTES + 1];
     answer reply;
 
@@ -266,13 +348,22 @@ static rm_status close_sequence(site_link *link, int64_t last_number, answer *re
                                            : hold(link, "the site does not acknowledge what it is sent");
 }
 
-static rm_status send_batch(site_link *link, batch *next, answer *reply)
+static rm_status send_batch(site_link *link, answer *reply)
 {
-    int64_t before = link->progress.batches, number = next->number - link->progress.base;
-    bool was_refused = link->refusals > 0, acknowledged;
+    bool was_refused = link->refusals > 0, was_unsent = false, acknowledged;
+    const batch *next = bind_first(link, &was_unsent);
 
+    if (next == NULL)
+        return RM_OK;
+    int64_t before = link->progress.batches, number = next->number - link->progress.base;
+
+    if (link->progress.unsent) {
+        link->progress.unsent = false;
+        RMI_TRY(link_commit(link));
+    }
     peer_send(link->peer, link->endpoint, &link->progress, next, reply);
-    next->maybe_sent |= strcmp(reply->fault, "UnknownSequence") != 0;
+    if (was_unsent && reply->untaken && reply->verdict != PEER_ANSWERED)
+        unbind_first(link);
     if (link->progress.foreign && strcmp(reply->fault, "SequenceClosed") == 0)
         return close_sequence(link, number, reply);
     if (reply->verdict != PEER_ANSWERED)
@@ -285,8 +376,8 @@ static rm_status send_batch(site_link *link, batch *next, answer *reply)
                                   : hold(link, "the site does not acknowledge what it is sent");
 }
 
-/* Waits for a batch to send; NULL when it is time to ask instead. */
-static batch *await_batch(site_link *link)
+/* Waits for a batch to send; false when it is time to ask instead. */
+static bool await_batch(site_link *link)
 {
     forwarder *owner = link->owner;
 
@@ -295,7 +386,7 @@ static batch *await_batch(site_link *link)
            forwarder_wait(owner, link->ask_at_ms))
         continue;
     pthread_mutex_unlock(&owner->lock);
-    return link->in_step && clock_now_ms() < link->ask_at_ms ? first_pending(link) : NULL;
+    return link->in_step && clock_now_ms() < link->ask_at_ms && has_pending(link);
 }
 
 /* False, after a wait, while all are down. */
@@ -314,15 +405,29 @@ static bool choose_endpoint(site_link *link, int64_t wait_ms)
     return chosen != RMI_ROUTE_NONE;
 }
 
+/* While the link keeps messages waiting, an operator may settle it at any time. */
 static rm_status stand_by(site_link *link, rm_link_state state, const char *reason)
 {
+    bool watched = state == RM_LINK_STOPPED || link->progress.holds_queue || has_pending(link);
+    int64_t wait_ms = watched ? RECHECK_MS : link->site.timeout_ms > 0 ? link->site.timeout_ms : INT32_MAX;
+
     link_set_readiness(link, LINK_UNAVAILABLE);
+    RMI_TRY(record_unsent(link));
     RMI_TRY(link_report(link, state, reason));
     if (state == RM_LINK_DOWN)
-        choose_endpoint(link, link->site.timeout_ms);
+        choose_endpoint(link, wait_ms);
     else
-        rest(link, state == RM_LINK_STOPPED ? RECHECK_MS : INT32_MAX);
-    return state == RM_LINK_STOPPED ? link_check_unchanged(link) : RM_OK;
+        rest(link, wait_ms);
+    return watched ? link_check_unchanged(link) : RM_OK;
+}
+
+static rm_status compare(site_link *link, answer *reply)
+{
+    bool answered;
+
+    RMI_TRY(link_check_unchanged(link));
+    RMI_TRY(compare_with_site(link, reply, &answered));
+    return answered ? RM_OK : handle_trouble(link, reply);
 }
 
 static rm_status step(site_link *link, answer *reply)
@@ -333,15 +438,24 @@ static rm_status step(site_link *link, answer *reply)
         return stand_by(link, RM_LINK_HELD, "the site is not defined");
     if (link->site.paused)
         return stand_by(link, RM_LINK_PAUSED, "");
-    batch *next = await_batch(link);
+    bool has_batch = await_batch(link);
 
     if (link->owner->halt)
         return RM_OK;
     if (!choose_endpoint(link, 0))
         return stand_by(link, RM_LINK_DOWN, link->last_error);
+    if (link->progress.comparing != RMI_COMPARE_NOT)
+        return compare(link, reply);
     if (link->progress.sequence[0] == '\0')
         return create_sequence(link, reply);
-    return next != NULL ? send_batch(link, next, reply) : ask(link, reply);
+    if (!has_batch)
+        return ask(link, reply);
+    if (link->owner->destination_count > 1 && peer_idle_ms(link->peer) > PROBE_AFTER_IDLE_MS) {
+        if (!peer_probe(link->peer, link->endpoint, reply))
+            return handle_trouble(link, reply);
+        answer_free(reply);
+    }
+    return send_batch(link, reply);
 }
 
 void *courier_run(void *context)

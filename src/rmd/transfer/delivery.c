@@ -7,6 +7,7 @@
 #include "common/hex.h"
 #include "rmd/log.h"
 #include "rmd/request.h"
+#include "rmd/transfer/history.h"
 #include "rmd/transfer/transfer.h"
 
 #define TEMPORARY_PREFIX "RM.TEMP."
@@ -150,6 +151,7 @@ static rm_status send_one(unloading *work, rm_message *message, int64_t hops)
     RMI_TRY(rm_sender_send_with(work->sender, message, &options));
     RMI_TRY(rm_message_get_id(message, &id));
     snprintf(work->job->last_id, sizeof work->job->last_id, "%s", id);
+    history_put_id(&work->job->ids, id);
     return RM_OK;
 }
 

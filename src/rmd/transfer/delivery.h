@@ -26,7 +26,8 @@ typedef struct delivery {
     /* NULL makes a message that can never pass fail the batch. Otherwise its index is added, with why. */
     json_t *rejected;
     int64_t count;
-    char last_id[64];
+    char last_id[RMI_ID_SIZE];
+    writer ids; /* of the messages sent, for the history; the caller frees it */
 } delivery;
 
 /* Sends the messages of a Transfer element in @p session, and leaves the commit to the caller. */

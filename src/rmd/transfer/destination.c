@@ -8,6 +8,7 @@
 #include "rmd/log.h"
 #include "rmd/request.h"
 #include "rmd/transfer/delivery.h"
+#include "rmd/transfer/history.h"
 #include "rmd/transfer/transfer.h"
 
 /* A sequence's identifier is this, the key of its record, and digits that are new with each sequence. */
@@ -75,6 +76,7 @@ static void put_receipt(exchange *call)
     put(out, "<t:Receipt");
     put_attribute(out, "digest", rmi_member_text(call->state.value, "digest"));
     put_attribute(out, "lastId", rmi_member_text(call->state.value, "lastId"));
+    put_number_attribute(out, "taken", history_taken(call->state.value));
     put(out, ">");
     json_object_foreach (json_object_get(call->state.value, "rejected"), index, reason) {
         put(out, "<t:Rejected");
@@ -155,8 +157,9 @@ static rm_status refuse_own_store(exchange *call)
                : RM_OK;
 }
 
-static rm_status forget_sequence(exchange *call, const char *record)
+static rm_status forget_sequence(exchange *call, const char *record, const json_t *state)
 {
+    RMI_TRY(history_delete(call->session, record, state));
     RMI_TRY(rmi_json_record_delete(call->session, RMI_KIND_INBOUND, record, RM_ANY_VERSION));
     return rmi_json_record_delete(call->session, RMI_KIND_HEARD, record, RM_ANY_VERSION);
 }
@@ -176,7 +179,7 @@ static rm_status make_room_for_sequence(exchange *call)
     json_object_foreach (all, name, state) {
         if (status == RM_OK && count >= MAX_SEQUENCES_PER_USER && *rmi_member_text(state, "source") == '\0' &&
             rmi_member_number(state, "ageMs") > ABANDONED_MS) {
-            status = forget_sequence(call, name);
+            status = forget_sequence(call, name, state);
             count--;
         }
     }
@@ -203,8 +206,13 @@ static rm_status begin_sequence(exchange *call, const char *key)
         RMI_TRY(make_room_for_sequence(call));
     RMI_TRY(hex_random(digits, sizeof digits));
     snprintf(call->sequence, sizeof call->sequence, SEQUENCE_PREFIX "%s:%s", key, digits);
+    /* The history goes on through all the sequences of a link. */
+    json_t *carried = call->link == NULL ? json_object()
+                                         : json_pack("{so ss}", "history", history_of(call->state.value),
+                                                     "lastId", rmi_member_text(call->state.value, "lastId"));
+
     json_decref(call->state.value);
-    call->state.value = json_object();
+    call->state.value = carried;
     RMI_TRY(commit_state(call, json_pack("{ss ss ss ss}", "sequence", call->sequence, "user", call->user,
                                          "source", xml_attribute(call->link, "source"), "restart",
                                          xml_attribute(call->link, "restart"))));
@@ -214,21 +222,28 @@ static rm_status begin_sequence(exchange *call, const char *key)
     return RM_OK;
 }
 
+/* The same for every sequence of one link of rmd's. */
+static rm_status key_of_link(const exchange *call, char key[KEY_SIZE])
+{
+    char link[RMI_NAME_SIZE];
+
+    rmi_link_name(link, xml_attribute(call->link, "source"), xml_attribute(call->link, "site"));
+    return hex_digest(link, strlen(link), key, KEY_SIZE);
+}
+
 /* A link of rmd's gets back the sequence that it had, until an operator restarts it. So a sender that has
  * forgotten its past, as after a restore, is told of it. */
 static rm_status create_sequence(exchange *call)
 {
     const char *restart = xml_attribute(call->link, "restart"), *source = xml_attribute(call->link, "source");
-    char link[RMI_NAME_SIZE], key[KEY_SIZE];
+    char key[KEY_SIZE];
 
     if (!is_anonymous(xml_child(call->request.content, NS_WSRM, "AcksTo")))
         return refuse(call, "r:CreateSequenceRefused", "AcksTo must be the anonymous address");
     if (strlen(source) > RM_MAX_QUEUE_NAME_BYTES || strlen(restart) >= RMI_DIGEST_SIZE)
         return refuse(call, "r:CreateSequenceRefused", "an attribute of the Link header is too long");
     RMI_TRY(refuse_own_store(call));
-    rmi_link_name(link, source, xml_attribute(call->link, "site"));
-    RMI_TRY(call->link == NULL ? hex_random(key, sizeof key)
-                               : hex_digest(link, strlen(link), key, sizeof key));
+    RMI_TRY(call->link == NULL ? hex_random(key, sizeof key) : key_of_link(call, key));
     RMI_TRY(load_state(call, key));
     if (call->state.value == NULL ||
         (*restart != '\0' && strcmp(restart, rmi_member_text(call->state.value, "restart")) != 0))
@@ -243,7 +258,8 @@ static rm_status create_sequence(exchange *call)
 static rm_status end_sequence(exchange *call, bool terminate)
 {
     RMI_TRY(find_sequence(call, call->request.content));
-    RMI_TRY(terminate ? rmi_commit_unless_failed(call->session, forget_sequence(call, call->record))
+    RMI_TRY(terminate ? rmi_commit_unless_failed(call->session,
+                                                 forget_sequence(call, call->record, call->state.value))
                       : commit_state(call, json_pack("{si}", "closed", 1)));
     begin_reply(call, terminate ? NS_WSRM "/TerminateSequenceResponse" : NS_WSRM "/CloseSequenceResponse");
     put_acknowledgement(call);
@@ -300,6 +316,31 @@ static rm_status answer_heartbeat(exchange *call, const xmlNode *ack_requested)
     return RM_OK;
 }
 
+static rm_status answer_history(exchange *call)
+{
+    char key[KEY_SIZE];
+    int64_t page = -1;
+
+    RMI_TRY(xml_number(xml_attribute(call->request.content, "page"), "the page", &page));
+    RMI_TRY(key_of_link(call, key));
+    RMI_TRY(load_state(call, key));
+    begin_reply(call, NS_TRANSFER ":HistoryResponse");
+    soap_end_header(&call->reply);
+    put(&call->reply, SOAP_BODY);
+    RMI_TRY(history_write(&call->reply, call->record, call->state.value, page));
+    put(&call->reply, SOAP_END);
+    return RM_OK;
+}
+
+static rm_status remember(exchange *call, const writer *ids)
+{
+    json_t *history = history_of(call->state.value);
+
+    if (json_object_set_new(call->state.value, "history", history) != 0)
+        return rmi_no_memory();
+    return history_add(call->session, call->record, history, ids);
+}
+
 static rm_status take_batch(exchange *call, int64_t number, const char *digest)
 {
     delivery job = {.user = call->user, .queue = xml_attribute(call->request.content, "queue")};
@@ -309,6 +350,7 @@ static rm_status take_batch(exchange *call, int64_t number, const char *digest)
         json_decref(rejected);
         return refuse(call, "r:SequenceClosed", "the sequence is closed");
     }
+    snprintf(job.last_id, sizeof job.last_id, "%s", rmi_member_text(call->state.value, "lastId"));
     job.rejected = call->link == NULL ? NULL : rejected;
     rm_status status = may_send(call, job.queue)
                            ? delivery_send(transfer_self.connection, call->session, &call->request, &job)
@@ -316,6 +358,9 @@ static rm_status take_batch(exchange *call, int64_t number, const char *digest)
     int64_t total =
         rmi_member_number(call->state.value, "messages") + job.count - (int64_t)json_object_size(rejected);
 
+    if (status == RM_OK && call->link != NULL)
+        status = remember(call, &job.ids);
+    writer_free(&job.ids);
     if (status == RM_OK)
         status = commit_state(call, json_pack("{sI sI ss ss sO}", "mark", (json_int_t)number, "messages",
                                               (json_int_t)total, "digest", digest, "lastId", job.last_id,
@@ -384,6 +429,8 @@ static rm_status dispatch(exchange *call)
         return receive_transfer(call);
     if (content == NULL && ack_requested != NULL)
         return answer_heartbeat(call, ack_requested);
+    if (xml_is(content, NS_TRANSFER, "History") && call->link != NULL)
+        return answer_history(call);
     if (reply_to != NULL && !is_anonymous(reply_to))
         return refuse(call, "a:OnlyAnonymousAddressSupported", "ReplyTo must be the anonymous address");
     if (xml_is(content, NS_WSRM, "CreateSequence"))

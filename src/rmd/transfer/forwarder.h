@@ -13,9 +13,6 @@
 #include "rmd/transfer/peer.h"
 #include "route/route.h"
 
-/* One under way, and the next being made ready. */
-#define MAX_PENDING 2
-
 typedef struct forwarder forwarder;
 
 typedef enum readiness {
@@ -37,8 +34,11 @@ typedef struct site_link {
 
     /* Under the owner's lock. */
     rmi_sealed sealed;
-    batch *pending[MAX_PENDING];
+    batch *pending[RMI_MAX_UNCONFIRMED_BATCHES];
     int pending_count;
+    bool sealing;     /* the loader is committing a new batch */
+    bool lent;        /* the loader is moving the pending batches that were not sent */
+    bool holds_queue; /* as in `progress` */
     readiness readiness;
     queue_offer offer; /* less what has been sealed since */
     rmi_route route;
@@ -100,6 +100,11 @@ rm_status route_start(rmi_route *route, rmi_route_options options, const int *we
 /* Seals batches until the round is halted. */
 rm_status loader_run(forwarder *self);
 
+/* ---- handover.c */
+
+/* Gives @p to up to @p room messages that another link could not send, if there are any. */
+rm_status handover_step(rm_session *session, site_link *to, int64_t room, bool *out_moved);
+
 /* ---- link.c: a link's records. */
 
 /* Fills a link that has its owner, site name and remote queue. Close it after a failure too. */
@@ -109,6 +114,15 @@ void link_close(site_link *link);
 rm_status link_check_unchanged(site_link *link);
 /* Commits `progress`, with whatever else is in the link's session. */
 rm_status link_commit(site_link *link);
+/* These two leave the commit to the caller, after which @p sealed is the link's new state. */
+rm_status link_write_new_batch(site_link *link, rm_session *session, batch *made, rmi_sealed *sealed);
+/* Replaces the batches from @p number on with those of @p kept that are not NULL. */
+rm_status link_rewrite_batches(const site_link *link, rm_session *session, int64_t number,
+                               batch *const kept[RMI_MAX_UNCONFIRMED_BATCHES], rmi_sealed *sealed);
+/* Gives the courier a batch that has been committed. */
+void link_add_pending(site_link *link, batch *made, const rmi_sealed *sealed);
+/* Keeps what the site's receipt says that it has taken, for the next commit. */
+rm_status link_note_receipt(site_link *link, const xmlNode *receipt);
 /* Forgets the first pending batch, and takes back the messages that @p receipt rejects. */
 rm_status link_confirm(site_link *link, const xmlNode *receipt);
 rm_status link_stop(site_link *link, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -119,6 +133,11 @@ void link_set_readiness(site_link *link, readiness now);
 /* ---- courier.c */
 
 void *courier_run(void *link);
+
+/* ---- compare.c */
+
+/* Unless the site has answered, @p reply says why not. A comparison that succeeds ends the round. */
+rm_status compare_with_site(site_link *link, answer *reply, bool *out_answered);
 
 /* ---- prober.c */
 

@@ -45,31 +45,42 @@ static rm_status keep_site(const rm_site *site, void *context)
                        weights, site->endpoint_count);
 }
 
-static rm_status keep_batch(const rm_record *record, void *slot)
+static rm_status write_sealed(const site_link *link, rm_session *session, rmi_sealed *sealed)
 {
-    return batch_from_record(record, slot);
+    RMI_TRY(rmi_sealed_save(session, link->name, sealed));
+    sealed->version++;
+    return RM_OK;
+}
+
+/* Changing both records keeps any other daemon from sending the second batch or moving either, so that what
+ * this one knows of them stays true. */
+static rm_status take_over_pending(site_link *link)
+{
+    RMI_TRY(write_sealed(link, link->session, &link->sealed));
+    return link_commit(link);
 }
 
 static rm_status load_pending(site_link *link)
 {
-    char name[RMI_NAME_SIZE];
-
     /* Only a daemon that is still at work can make it look like more. */
-    if (link->sealed.batches - link->progress.batches > MAX_PENDING)
+    if (link->sealed.batches - link->progress.batches > RMI_MAX_UNCONFIRMED_BATCHES)
         return rmi_fail(RM_CONFLICT, "the link changed while it was read");
     for (int64_t number = link->progress.batches + 1; number <= link->sealed.batches; number++) {
-        batch **slot = &link->pending[link->pending_count++];
+        batch *loaded;
+        rm_status status = batch_load(transfer_self.connection, link->name, number, &loaded);
 
-        rmi_batch_name(name, link->owner->queue, link->site_name, number);
-        rm_status status = rm_record_get(transfer_self.connection, RMI_KIND_BATCH, name, keep_batch, slot);
-
+        if (status != RM_OK)
+            free(loaded);
         if (status == RM_NOT_FOUND || status == RM_WRONG_TYPE)
-            return link_stop(link, "the record of batch %" PRId64 " is %s", number,
-                             status == RM_NOT_FOUND ? "missing" : "damaged");
+            return link_stop(
+                link, "the record of batch %" PRId64 " is %s, so only --give-up or --delivered can settle it",
+                number, status == RM_NOT_FOUND ? "missing" : "damaged");
         RMI_TRY(status);
-        (*slot)->number = number;
+        /* A batch is sent only after the one before it is confirmed. */
+        loaded->maybe_sent = link->pending_count == 0 && !link->progress.unsent;
+        link->pending[link->pending_count++] = loaded;
     }
-    return RM_OK;
+    return link->pending_count > 0 ? take_over_pending(link) : RM_OK;
 }
 
 rm_status link_open(site_link *link)
@@ -93,6 +104,7 @@ rm_status link_open(site_link *link)
         RMI_TRY(status);
     RMI_TRY(rmi_progress_load(connection, link->name, &link->progress));
     RMI_TRY(rmi_sealed_load(connection, link->name, &link->sealed));
+    link->holds_queue = link->progress.holds_queue;
     if (link->progress.stopped[0] == '\0')
         RMI_TRY(load_pending(link));
     return link->defined ? peer_open(&link->site, link->owner->queue, &link->owner->halt, &link->peer)
@@ -116,13 +128,16 @@ rm_status link_check_unchanged(site_link *link)
 
     pthread_mutex_lock(&link->owner->lock);
     int64_t known = link->sealed.version;
-    /* The loader may be sealing, which will find out by itself. */
-    bool sealing = link->readiness == LINK_READY && link->pending_count > 0;
 
     pthread_mutex_unlock(&link->owner->lock);
     RMI_TRY(rmi_progress_load(transfer_self.connection, link->name, &progress));
     RMI_TRY(rmi_sealed_load(transfer_self.connection, link->name, &sealed));
-    if (progress.version != link->progress.version || (sealed.version != known && !sealing))
+    pthread_mutex_lock(&link->owner->lock);
+    /* The loader may be at work on the link, and will then find out by itself. */
+    bool changing = link->sealed.version != known || link->sealing || link->lent;
+
+    pthread_mutex_unlock(&link->owner->lock);
+    if (progress.version != link->progress.version || (sealed.version != known && !changing))
         return rmi_fail(RM_CONFLICT, "the link's records have changed");
     return RM_OK;
 }
@@ -135,80 +150,123 @@ rm_status link_commit(site_link *link)
     return RM_OK;
 }
 
-/* The message goes back to its queue, where the loader makes it a dead letter. If this daemon dies first,
- * the next one sends it and hears the same. */
-static rm_status take_back(site_link *link, rm_sender *sender, rm_message *message, int64_t hops,
-                           const char *reason)
+static rm_status write_batch(const site_link *link, rm_session *session, int64_t number, const batch *made,
+                             int64_t expected_version)
 {
-    rm_send_options options = RM_SEND_OPTIONS_INIT;
-    char why[RMI_REASON_SIZE];
-    const char *id;
+    rm_record_change record = RM_RECORD_CHANGE_INIT;
+    char name[RMI_NAME_SIZE];
 
-    options.keep_headers = true;
-    if (hops > 0)
-        RMI_TRY(payload_set_hops(message, hops));
-    RMI_TRY(rm_sender_send_with(sender, message, &options));
-    RMI_TRY(rm_message_get_id(message, &id));
-    snprintf(why, sizeof why, "site '%s' cannot take it: %s", link->site_name, reason);
-    return forwarder_condemn(link->owner, id, why);
+    rmi_batch_name(name, link->name, number);
+    record.kind = RMI_KIND_BATCH;
+    record.name = name;
+    record.expected_version = expected_version;
+    if (made != NULL) {
+        record.data = made->record;
+        record.data_size = made->record_size;
+        record.queue = link->owner->queue;
+        record.message_count = made->count;
+    }
+    return rm_session_change_record(session, &record);
 }
 
-static rm_status take_back_all(site_link *link, rm_sender *sender, envelope *sent, const xmlNode *rejected)
+rm_status link_write_new_batch(site_link *link, rm_session *session, batch *made, rmi_sealed *sealed)
 {
-    const xmlNode *element = xml_first(sent->content);
+    pthread_mutex_lock(&link->owner->lock);
+    link->sealing = true;
+    pthread_mutex_unlock(&link->owner->lock);
+    made->number = ++sealed->batches;
+    sealed->messages += made->count;
+    RMI_TRY(write_batch(link, session, made->number, made, 0));
+    return write_sealed(link, session, sealed);
+}
 
-    for (int64_t index = 1; rejected != NULL; rejected = xml_next(rejected)) {
-        rm_message *message;
-        int64_t wanted = 0, hops;
+rm_status link_rewrite_batches(const site_link *link, rm_session *session, int64_t number,
+                               batch *const kept[RMI_MAX_UNCONFIRMED_BATCHES], rmi_sealed *sealed)
+{
+    for (int i = 0; i < RMI_MAX_UNCONFIRMED_BATCHES; i++)
+        if (kept[i] != NULL)
+            RMI_TRY(write_batch(link, session, number++, kept[i], RM_ANY_VERSION));
+    while (sealed->batches >= number)
+        RMI_TRY(write_batch(link, session, sealed->batches--, NULL, RM_ANY_VERSION));
+    return write_sealed(link, session, sealed);
+}
 
-        RMI_TRY(xml_number(xml_attribute(rejected, "message"), "a rejected message", &wanted));
-        for (; element != NULL && index < wanted; index++)
-            element = xml_next(element);
-        if (element == NULL || index != wanted)
-            return rmi_fail(RM_INVALID, "site '%s' rejects a message that was not in the batch",
-                            link->site_name);
-        rm_status status = payload_read(element, &sent->package, &message, &hops);
+void link_add_pending(site_link *link, batch *made, const rmi_sealed *sealed)
+{
+    pthread_mutex_lock(&link->owner->lock);
+    link->sealed = *sealed;
+    link->sealing = false;
+    link->pending[link->pending_count++] = made;
+    link->offer.depth += link->offer.depth < INT64_MAX - made->count ? made->count : 0;
+    link->offer.room -= made->count;
+    pthread_cond_broadcast(&link->owner->changed);
+    pthread_mutex_unlock(&link->owner->lock);
+}
 
-        if (status == RM_OK)
-            status = take_back(link, sender, message, hops, xml_attribute(rejected, "reason"));
-        rm_message_free(message);
-        RMI_TRY(status);
-        element = xml_next(element);
-        index++;
-    }
-    return RM_OK;
+typedef struct taking_back {
+    site_link *link;
+    rm_sender *sender;
+    const xmlNode *rejected; /* the next */
+    int64_t index;
+} taking_back;
+
+/* A rejected message goes back to its queue, where the loader makes it a dead letter. If this daemon dies
+ * first, the next one sends it and hears the same. */
+static rm_status take_back_if_rejected(rm_message *message, void *context)
+{
+    taking_back *work = context;
+    rm_send_options options = RM_SEND_OPTIONS_INIT;
+    char why[RMI_REASON_SIZE];
+    int64_t wanted = 0;
+    const char *id;
+
+    RMI_TRY(xml_number(xml_attribute(work->rejected, "message"), "a rejected message", &wanted));
+    if (++work->index != wanted)
+        return RM_OK;
+    options.keep_headers = true;
+    RMI_TRY(rm_sender_send_with(work->sender, message, &options));
+    RMI_TRY(rm_message_get_id(message, &id));
+    snprintf(why, sizeof why, "site '%s' cannot take it: %s", work->link->site_name,
+             xml_attribute(work->rejected, "reason"));
+    work->rejected = xml_next(work->rejected);
+    return forwarder_condemn(work->link->owner, id, why);
 }
 
 static rm_status take_back_rejected(site_link *link, const batch *first, const xmlNode *rejected)
 {
-    rm_sender *sender = NULL;
-    writer scratch = {0};
-    envelope sent;
-    rm_status status = batch_open(first, &scratch, &sent);
+    taking_back work = {.link = link, .rejected = rejected};
+    rm_status status = rm_sender_open(link->session, link->owner->queue, &work.sender);
 
     if (status == RM_OK)
-        status = rm_sender_open(link->session, link->owner->queue, &sender);
-    if (status == RM_OK)
-        status = take_back_all(link, sender, &sent, rejected);
+        status = batch_each(first, take_back_if_rejected, &work);
+    if (status == RM_OK && work.rejected != NULL)
+        status =
+            rmi_fail(RM_INVALID, "site '%s' rejects a message that was not in the batch", link->site_name);
     if (status != RM_OK)
         forwarder_halt(link->owner, rmi_commit_unless_failed(link->session, status));
-    rm_sender_free(sender);
-    soap_free(&sent);
-    writer_free(&scratch);
+    rm_sender_free(work.sender);
     link->in_step = false; /* its limits have changed */
     return status;
+}
+
+rm_status link_note_receipt(site_link *link, const xmlNode *receipt)
+{
+    rmi_progress *progress = &link->progress;
+
+    progress->taken = -1;
+    snprintf(progress->last_id, sizeof progress->last_id, "%s", xml_attribute(receipt, "lastId"));
+    return xml_number(xml_attribute(receipt, "taken"), "the count of messages taken", &progress->taken);
 }
 
 rm_status link_confirm(site_link *link, const xmlNode *receipt)
 {
     forwarder *owner = link->owner;
     batch *first = link->pending[0];
-    char name[RMI_NAME_SIZE];
 
+    RMI_TRY(link_note_receipt(link, receipt));
     if (xml_first(receipt) != NULL)
         RMI_TRY(take_back_rejected(link, first, xml_first(receipt)));
-    rmi_batch_name(name, owner->queue, link->site_name, first->number);
-    RMI_TRY(rmi_json_record_delete(link->session, RMI_KIND_BATCH, name, RM_ANY_VERSION));
+    RMI_TRY(write_batch(link, link->session, first->number, NULL, RM_ANY_VERSION));
     link->progress.batches++;
     link->progress.messages += first->count;
     memcpy(link->progress.digest, first->digest, sizeof first->digest);
@@ -243,10 +301,14 @@ rm_status link_stop(site_link *link, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
+    pthread_mutex_lock(&link->owner->lock);
+    link->holds_queue = link->progress.holds_queue;
+    link->owner->readiness_changes++;
+    pthread_mutex_unlock(&link->owner->lock);
     link_set_readiness(link, LINK_UNAVAILABLE);
     RMI_TRY(link_check_unchanged(link));
-    snprintf(link->progress.stopped, sizeof link->progress.stopped,
-             "%s; compare the two sites, then run `rmctl site resolve`", why);
+    link->progress.comparing = RMI_COMPARE_NOT;
+    snprintf(link->progress.stopped, sizeof link->progress.stopped, "%s; see `rmctl site resolve`", why);
     return link_commit(link);
 }
 

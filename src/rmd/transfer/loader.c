@@ -11,6 +11,7 @@
 #include "rmd/transfer/transfer.h"
 
 #define HALT_CHECK_MS 200
+#define FIRST_ANSWERS_MS 2000
 /* How long an idle courier is kept waiting while more messages come. */
 #define LINGER_MS 20
 /* Small enough to spread a backlog over several sites. */
@@ -31,6 +32,9 @@ typedef struct loader {
 /* With the lock held. */
 static site_link *choose(forwarder *self)
 {
+    for (size_t i = 0; i < self->link_count; i++)
+        if (self->links[i].holds_queue)
+            return NULL;
     for (int i = 0; i < (int)self->destination_count; i++) {
         if (self->links[i].readiness != LINK_UNAVAILABLE)
             rmi_route_succeeded(&self->route, i);
@@ -45,8 +49,8 @@ static site_link *choose(forwarder *self)
 
 static bool can_take(const site_link *link)
 {
-    return link != NULL && link->readiness == LINK_READY && link->pending_count < MAX_PENDING &&
-           link->offer.room > 0;
+    return link != NULL && link->readiness == LINK_READY &&
+           link->pending_count < RMI_MAX_UNCONFIRMED_BATCHES && link->offer.room > 0;
 }
 
 /* A busy site is waited for, or weights would count for nothing. False once halted. */
@@ -142,33 +146,11 @@ static rm_status load(loader *work, const rm_message *message, bool *out_left_fo
 
 static rm_status commit_batch(loader *work, batch *made)
 {
-    forwarder *self = work->owner;
-    site_link *link = work->link;
-    rm_record_change record = RM_RECORD_CHANGE_INIT;
-    rmi_sealed sealed = link->sealed;
-    char name[RMI_NAME_SIZE];
+    rmi_sealed sealed = work->link->sealed;
 
-    made->number = ++sealed.batches;
-    sealed.messages += made->count;
-    rmi_batch_name(name, self->queue, link->site_name, made->number);
-    record.kind = RMI_KIND_BATCH;
-    record.name = name;
-    record.expected_version = 0;
-    record.data = made->record;
-    record.data_size = made->record_size;
-    record.queue = self->queue;
-    record.message_count = made->count;
-    RMI_TRY(rm_session_change_record(work->session, &record));
-    RMI_TRY(rmi_sealed_save(work->session, link->name, &sealed));
+    RMI_TRY(link_write_new_batch(work->link, work->session, made, &sealed));
     RMI_TRY(rm_session_commit(work->session));
-    sealed.version++;
-    pthread_mutex_lock(&self->lock);
-    link->sealed = sealed;
-    link->pending[link->pending_count++] = made;
-    link->offer.depth += link->offer.depth < INT64_MAX - made->count ? made->count : 0;
-    link->offer.room -= made->count;
-    pthread_cond_broadcast(&self->changed);
-    pthread_mutex_unlock(&self->lock);
+    link_add_pending(work->link, made, &sealed);
     return RM_OK;
 }
 
@@ -229,12 +211,30 @@ static void note_inhibited(forwarder *self, bool inhibited)
     pthread_mutex_unlock(&self->lock);
 }
 
+/* Any site's first answer may show that this store was restored, and holds messages that have been delivered.
+ */
+static void await_first_answers(forwarder *self)
+{
+    int64_t deadline_ms = clock_now_ms() + FIRST_ANSWERS_MS;
+
+    pthread_mutex_lock(&self->lock);
+    for (size_t i = 0; i < self->link_count; i++)
+        while (self->links[i].readiness == LINK_UNDECIDED && forwarder_wait(self, deadline_ms))
+            continue;
+    pthread_mutex_unlock(&self->lock);
+}
+
 static rm_status load_batches(loader *work)
 {
     RMI_TRY(rm_session_open(transfer_self.connection, RM_TRANSACTED, &work->session));
+    await_first_answers(work->owner);
     while (await_link(work)) {
         rm_message *message = NULL;
+        bool moved;
 
+        RMI_TRY(handover_step(work->session, work->link, work->offer.room, &moved));
+        if (moved)
+            continue;
         if (work->receiver == NULL)
             RMI_TRY(rm_receiver_open(work->session, work->owner->queue, NULL, &work->receiver));
         rm_status status = rm_receiver_receive(work->receiver, HALT_CHECK_MS, &message);

@@ -1,9 +1,12 @@
 rmd_SOURCES += \
 	%D%/batch.c %D%/batch.h \
+	%D%/compare.c \
 	%D%/courier.c \
 	%D%/delivery.c %D%/delivery.h \
 	%D%/destination.c \
 	%D%/forwarder.c %D%/forwarder.h \
+	%D%/handover.c \
+	%D%/history.c %D%/history.h \
 	%D%/link.c \
 	%D%/loader.c \
 	%D%/mime.c %D%/mime.h \

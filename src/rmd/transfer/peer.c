@@ -109,6 +109,11 @@ void peer_free(peer *self)
     free(self);
 }
 
+int64_t peer_idle_ms(const peer *self)
+{
+    return clock_now_ms() - self->heard_at_ms;
+}
+
 void answer_free(answer *reply)
 {
     soap_free(&reply->message);
@@ -157,6 +162,8 @@ static void interpret(peer *self, answer *out)
         memcpy(out->fault, fault.code, sizeof out->fault);
         out->verdict =
             fault.receiver_at_fault && strcmp(fault.code, "Refused") != 0 ? PEER_UNREACHABLE : PEER_REFUSED;
+        out->untaken |= strcmp(fault.code, "Refused") == 0 || strcmp(fault.code, "Diverged") == 0 ||
+                        strcmp(fault.code, "UnknownSequence") == 0;
         snprintf(out->text, sizeof out->text, "%.200s says: %.500s", self->url,
                  *fault.reason != '\0' ? fault.reason : fault.code);
     } else if (code / 100 == 2 && (is_soap || body.size == 0)) {
@@ -165,6 +172,7 @@ static void interpret(peer *self, answer *out)
         int line = (int)strcspn(body.data, "\r\n");
 
         out->verdict = code == 401 || code == 403 || code == 413 ? PEER_REFUSED : PEER_UNREACHABLE;
+        out->untaken |= out->verdict == PEER_REFUSED;
         snprintf(out->text, sizeof out->text, "%.200s %s HTTP %ld: %.*s", self->url,
                  code == 401 || code == 403 ? "refuses the site's token with" : "answers without SOAP, with",
                  code, line < 200 ? line : 200, body.data);
@@ -193,6 +201,8 @@ static void post(peer *self, const char *type, writer *head, span rest, answer *
         result = perform(self);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, NULL);
     writer_free(head);
+    /* Nobody acts on a request whose end never left. */
+    out->untaken = self->unsent[1].size > 0;
     if (result == CURLE_OK) {
         interpret(self, out);
         return;
@@ -270,6 +280,27 @@ void peer_ask(peer *self, int endpoint, const char *sequence, const char *remote
     soap_end_header(&request);
     put(&request, SOAP_BODY);
     post_plain(self, NS_WSRM "/AckRequested", &request, out);
+}
+
+bool peer_probe(peer *self, int endpoint, answer *out)
+{
+    peer_ask(self, endpoint, "urn:rmsg:probe", "", out);
+    return out->verdict == PEER_ANSWERED || out->verdict == PEER_REFUSED;
+}
+
+void peer_ask_history(peer *self, int endpoint, int64_t page, answer *out)
+{
+    writer request = {0};
+
+    soap_begin(&request, false, NS_TRANSFER ":History");
+    put_addresses(self, endpoint, &request);
+    put_link(self, &request, NULL, NULL);
+    soap_end_header(&request);
+    put(&request, SOAP_BODY "<t:History");
+    if (page >= 0)
+        put_number_attribute(&request, "page", page);
+    put(&request, "/>");
+    post_plain(self, NS_TRANSFER ":History", &request, out);
 }
 
 void peer_send(peer *self, int endpoint, const rmi_progress *progress, const batch *next, answer *out)

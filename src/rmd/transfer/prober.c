@@ -5,9 +5,6 @@
 #include "rmd/log.h"
 #include "rmd/transfer/forwarder.h"
 
-/* No site knows it, but only one whose store answers can say so. */
-#define PROBE_SEQUENCE "urn:rmsg:probe"
-
 static int await_probe(site_link *link)
 {
     forwarder *owner = link->owner;
@@ -29,11 +26,11 @@ static void *run(void *context)
 
     for (int endpoint; status == RM_OK && (endpoint = await_probe(link)) != RMI_ROUTE_NONE;) {
         answer reply;
+        bool up = peer_probe(prober, endpoint, &reply);
 
-        peer_ask(prober, endpoint, PROBE_SEQUENCE, "", &reply);
         answer_free(&reply);
         pthread_mutex_lock(&owner->lock);
-        if (reply.verdict == PEER_ANSWERED || reply.verdict == PEER_REFUSED)
+        if (up)
             rmi_route_succeeded(&link->route, endpoint);
         else
             rmi_route_failed(&link->route, endpoint, clock_now_ms());
