@@ -10,6 +10,7 @@
 #include "common/clock.h"
 #include "headers.h"
 #include "output.h"
+#include "results.h"
 #include "signals.h"
 
 #define DEFAULT_TIMEOUT_MS ((int64_t)10 * 60 * 1000)
@@ -25,63 +26,10 @@ typedef struct reception {
     char *path;
     const char *then;
     int64_t timeout_ms, stop_timeout_ms;
+    int concurrency;
     bool reply, envelope, once;
     atomic_int start_error; /* the command cannot be run at all */
 } reception;
-
-/* The JMSX and JMS_ properties belong to one delivery, except the group's. */
-static rm_status copy_properties(const rm_message *from, rm_message *to)
-{
-    for (size_t i = 0;; i++) {
-        const char *name;
-        rm_value value;
-
-        RMI_TRY(rm_message_get_property_name(from, i, &name));
-        if (name == NULL)
-            return RM_OK;
-        if (strncmp(name, "JMS", 3) == 0 && strncmp(name, "JMSXGroup", strlen("JMSXGroup")) != 0)
-            continue;
-        RMI_TRY(rm_message_get_property(from, name, &value));
-        RMI_TRY(rm_message_set_property(to, name, &value));
-    }
-}
-
-/* A reply carries only what ties it to its request. The next step gets the rest too, so that the last
- * one can reply. */
-static rm_status pass_on(const rm_message *request, rm_message *result, rm_sender *sender, bool is_reply)
-{
-    rm_send_options options = RM_SEND_OPTIONS_INIT;
-    const char *text;
-
-    RMI_TRY(rm_message_get_correlation_id(request, &text));
-    if (text == NULL)
-        RMI_TRY(rm_message_get_id(request, &text));
-    RMI_TRY(rm_message_set_correlation_id(result, text));
-    RMI_TRY(rm_message_get_priority(request, &options.priority));
-    RMI_TRY(rm_message_get_delivery_mode(request, &options.delivery_mode));
-    if (!is_reply) {
-        RMI_TRY(rm_message_get_reply_to(request, &text));
-        RMI_TRY(rm_message_set_reply_to(result, text));
-        RMI_TRY(rm_message_get_type(request, &text));
-        RMI_TRY(rm_message_set_type(result, text));
-        RMI_TRY(copy_properties(request, result));
-    }
-    return rm_sender_send_with(sender, result, &options);
-}
-
-static rm_status send_output(const rm_message *request, const input *output, rm_sender *reply,
-                             rm_sender *next)
-{
-    rm_message *result = NULL;
-    rm_status status = input_to_message(output, &result);
-
-    if (status == RM_OK && reply != NULL)
-        status = pass_on(request, result, reply, true);
-    if (status == RM_OK && next != NULL)
-        status = pass_on(request, result, next, false);
-    rm_message_free(result);
-    return status;
-}
 
 /* The command never ran, so the message is not at fault, unless it is what did not fit. */
 static rm_status judge_start(reception *work, rm_session *session, int error)
@@ -145,7 +93,7 @@ static rm_status judge(reception *work, rm_session *session, child_result *resul
 }
 
 static rm_status run_command(reception *work, rm_session *session, const rm_message *message,
-                             rm_sender *reply, rm_sender *next)
+                             const result_targets *targets)
 {
     char **environment = NULL;
     body content = {0};
@@ -155,14 +103,18 @@ static rm_status run_command(reception *work, rm_session *session, const rm_mess
     if (status == RM_OK)
         status = environment_make(message, !work->envelope, &environment);
     if (status == RM_OK) {
-        child_job job = {
-            work->path,       work->call->arguments + 1,    environment, content.data, content.size,
-            work->timeout_ms, reply != NULL || next != NULL};
+        child_job job = {work->path,
+                         work->call->arguments + 1,
+                         environment,
+                         content.data,
+                         content.size,
+                         work->timeout_ms,
+                         targets->reply_to != NULL || targets->next != NULL};
 
         child_run(&job, &result);
         status = judge(work, session, &result);
         if (status == RM_OK && job.keep_output)
-            status = send_output(message, &result.output, reply, next);
+            status = results_send(targets, session, message, &result.output);
         input_close(&result.output);
     }
     environment_free(environment);
@@ -170,32 +122,23 @@ static rm_status run_command(reception *work, rm_session *session, const rm_mess
     return status;
 }
 
-/* The senders are opened first, so that no work is done whose result has nowhere to go. */
+/* No work is begun whose result has nowhere to go, and none once the process is stopping. */
 static rm_status on_message(rm_session *session, rm_message *message, void *context)
 {
     reception *work = context;
-    rm_sender *reply = NULL;
-    rm_sender *next = NULL;
-    const char *reply_to = NULL;
+    result_targets targets = {work->call->connection, NULL, work->then, work->concurrency};
     const char *id = NULL;
     char reason[1024];
+    rm_status status = work->reply ? rm_message_get_reply_to(message, &targets.reply_to) : RM_OK;
 
-    if (signals_stopping())
-        return rm_session_postpone(session, 0);
-    rm_status status = work->reply ? rm_message_get_reply_to(message, &reply_to) : RM_OK;
-
-    if (status == RM_OK && reply_to != NULL)
-        status = rm_sender_open(session, reply_to, &reply);
-    if (status == RM_NOT_FOUND)
-        status = RM_REJECT;
-    if (status == RM_OK && work->then != NULL)
-        status = rm_sender_open(session, work->then, &next);
     if (status == RM_OK)
-        status = run_command(work, session, message, reply, next);
+        status = results_await_room(&targets, session);
+    if (status == RM_FAILED)
+        return status; /* postponed */
+    if (status == RM_OK)
+        status = run_command(work, session, message, &targets);
 
     (void)snprintf(reason, sizeof reason, "%s", status != RM_OK ? rm_last_error() : "");
-    rm_sender_free(reply);
-    rm_sender_free(next);
     (void)rm_message_get_id(message, &id);
     if (status == RM_OK)
         return RM_OK;
@@ -216,7 +159,7 @@ static rm_status read_options(cli_call *call, reception *work, rm_handler_option
     RMI_TRY(cli_duration(call, "backoff", &options->backoff_first_ms));
     if (options->backoff_max_ms < options->backoff_first_ms)
         options->backoff_max_ms = options->backoff_first_ms;
-    options->concurrency = (int)concurrency;
+    options->concurrency = work->concurrency = (int)concurrency;
     options->selector = cli_text(call, "selector");
     options->once = work->once = cli_flag(call, "once");
     work->envelope = envelope != NULL;

@@ -18,10 +18,11 @@ static bool is_standard(const char *path)
 
 static rm_status say_totals(const cli_call *call, const char *word, const rm_export_totals *totals)
 {
-    char skipped[64] = "";
+    char skipped[96] = "";
 
     if (totals->skipped > 0)
-        (void)snprintf(skipped, sizeof skipped, "; %" PRId64 " had been imported before", totals->skipped);
+        (void)snprintf(skipped, sizeof skipped,
+                       "; %" PRId64 " had been imported before (see 'rmctl queue forget')", totals->skipped);
     return cli_done(call, report_totals(totals),
                     "%s %" PRId64 " queue%s, %" PRId64 " site%s or user%s and %" PRId64 " message%s%s", word,
                     totals->queues, cli_plural(totals->queues), totals->records, cli_plural(totals->records),

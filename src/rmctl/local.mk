@@ -28,6 +28,8 @@ rmctl_SOURCES = \
 	%D%/queue.c \
 	%D%/receive.c \
 	%D%/resolve.c \
+	%D%/results.c \
+	%D%/results.h \
 	%D%/self_test.c \
 	%D%/self_test.h \
 	%D%/send.c \

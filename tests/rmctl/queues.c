@@ -245,6 +245,17 @@ RM_TEST(the_state_of_a_very_deep_queue_is_estimated)
     RM_EXPECT_INT(number_field(state, 0, "ready"), depth);
 }
 
+RMCTL_TEST_ONCE(creating_a_queue_again_undoes_no_tuning_or_pause)
+{
+    RUN("queue", "create", "q", "--max-depth", "5");
+    RUN("queue", "alter", "q", "--max-depth", "50");
+    RUN("queue", "pause", "q");
+    const char *tuned = RUN("export", "q");
+
+    REFUSED(0, "queue 'q'", "queue", "create", "q", "--max-depth", "5");
+    RM_EXPECT_TEXT(RUN("export", "q"), tuned);
+}
+
 RMCTL_TEST_ONCE(creating_a_queue_of_another_kind_is_refused)
 {
     const char *queue = fx_queue();

@@ -116,6 +116,60 @@ RMCTL_TEST(output_goes_to_the_next_step_and_back_to_the_requester)
     stop_consumer(signer);
 }
 
+RMCTL_TEST(a_finished_command_is_not_run_again_because_the_next_queue_is_paused_or_full)
+{
+    const char *queue = fx_queue(), *next = fx_unique("q");
+
+    RUN("queue", "create", next, "--max-depth", "2");
+    FEED(numbered_lines(1, 6), "send", queue, "--lines");
+    fx_process *consumer =
+        fx_start_rmctl("consume", queue, "--once", "--then", next, "--", "sh", "-c",
+                       "echo began >&2; until [ -e go ]; do sleep 0.01; done; cat; echo ended >&2");
+
+    fx_await(consumer, "began");
+    RUN("queue", "pause", next, "--send");
+    fx_write_file("go", "");
+    fx_await(consumer, "ended");
+    REFUSED(3, "", "receive", next, "--wait", "300ms");
+    RUN("queue", "resume", next);
+    for (int number = 1; number <= 6; number++) {
+        RM_WAIT_UNTIL(fx_depth(next) == (number < 6 ? 2 : 1));
+        RM_EXPECT_TEXT(RUN("receive", next), fx_format("%d\n", number));
+    }
+    stop_consumer(consumer);
+}
+
+RMCTL_TEST_ONCE(output_that_can_never_be_sent_is_not_made_again)
+{
+    const char *queue = fx_queue(), *next = fx_unique("q");
+
+    RUN("queue", "create", next, "--max-message-size", "3");
+    fx_put(queue, "too long");
+    fx_process *consumer = fx_start_rmctl("consume", queue, "--backoff", "1ms", "--then", next, "--", "cat");
+
+    RM_EXPECT_INT(number_field(await_dead_letter(queue), 0, "deadCount"), 1);
+    stop_consumer(consumer);
+}
+
+RMCTL_TEST(a_reply_whose_requestor_has_gone_is_dropped_and_the_work_is_done_once)
+{
+    const char *queue = fx_queue(), *replies;
+    rm_connection *requestor = fx_connect(fx_url());
+
+    RM_EXPECT_OK(rm_queue_create_temporary(requestor, &replies));
+    FEED("during\nbefore\n", "send", queue, "--lines", "--reply-to", replies);
+    fx_process *consumer = fx_start_rmctl("consume", queue, "--reply", "--", "sh", "-c",
+                                          "cat >&2; until [ -e go ]; do sleep 0.01; done");
+
+    fx_await(consumer, "during");
+    RM_EXPECT_OK(rm_connection_close(requestor));
+    fx_write_file("go", "");
+    RM_WAIT_UNTIL(fx_depth(queue) == 0);
+    stop_consumer(consumer);
+    RM_EXPECT_CONTAINS(fx_errors(consumer), "duringbefore");
+    RM_EXPECT_TEXT(RUN("dead", "list", queue, "--json"), "");
+}
+
 RMCTL_TEST_ONCE(the_envelope_holds_every_header_and_property_as_text)
 {
     const char *queue = fx_queue();
