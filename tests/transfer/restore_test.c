@@ -67,6 +67,24 @@ RM_TEST(a_restored_receiver_stops_the_link_until_it_is_resolved)
     expect_arrival(pair, 7, 9);
 }
 
+RM_TEST(a_receiver_restored_to_before_the_link_began_has_lost_all_that_it_confirmed)
+{
+    RM_ONLY_IF(fx_on("sqlite"));
+    site_pair pair = pair_new(NULL, NULL, NULL);
+
+    site_ctl(pair.tokyo, "site", "alter", "osaka", "--timeout", "10m");
+    back_up(pair.osaka);
+    pair_start(pair);
+    send_numbers(pair.tokyo, TRANSFER_QUEUE, 1, 3);
+    expect_arrival(pair, 1, 3);
+    restore(pair.osaka);
+    site_start(pair.osaka);
+    send_numbers(pair.tokyo, TRANSFER_QUEUE, 4, 5);
+    RM_EXPECT_INT(await_link(pair.tokyo, "osaka", RM_LINK_STOPPED, "no longer knows").unconfirmed, 2);
+    RM_EXPECT_CONTAINS(site_ctl(pair.tokyo, "site", "resolve"), "has LOST 3 messages");
+    expect_arrival(pair, 4, 5);
+}
+
 RM_TEST(a_restored_sender_does_not_have_new_messages_taken_for_duplicates)
 {
     site_pair pair = pair_with_a_past(NULL);

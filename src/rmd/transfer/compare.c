@@ -270,6 +270,12 @@ static rm_status settle(comparison *work, batch *kept[RMI_MAX_UNCONFIRMED_BATCHE
         RMI_TRY(rm_admin_list_messages(transfer_self.connection, &filter, look_at_waiting, work));
     if (link->progress.comparing != RMI_COMPARE_STRICTLY)
         return conclude(work, &sealed, kept);
+    if (work->unsure > 0 && work->taken < 0)
+        return link_stop(
+            link,
+            "the rmd of site '%s' is too old to say which messages it has. This rmd's log names the last; "
+            "delete those that the site has, and give --resend or --delivered",
+            link->site_name);
     if (work->unsure > 0)
         return link_stop(link,
                          "site '%s' does not remember far enough back to tell whether it has %" PRId64

@@ -154,6 +154,7 @@ static rm_status lose_sequence(site_link *link)
         (link->progress.foreign ||
          (link->progress.batches == link->progress.base && link->progress.taken <= 0)))
         return leave_sequence(link);
+    RMI_TRY(record_unsent(link));
     /* It may also be this store that has gone back, to before the link last started afresh. */
     if (!link->progress.foreign)
         peer_ask_history(link->peer, link->endpoint, -1, &history);
@@ -196,12 +197,14 @@ static rm_status reconcile(site_link *link, const answer *reply, bool *out_ackno
     *out_acknowledged = theirs >= 0;
     if (theirs < 0)
         return RM_OK;
-    if (theirs < ours)
+    if (theirs < ours) {
+        RMI_TRY(record_unsent(link));
         return link_stop(link,
                          "site '%s' had confirmed %" PRId64 " batches and now knows of %" PRId64
                          ": it was restored "
                          "from a backup, and has lost the messages after '%.60s'",
                          link->site_name, ours, theirs, xml_attribute(receipt, "lastId"));
+    }
     const char *digest = theirs == ours                        ? link->progress.digest
                          : theirs == ours + 1 && first != NULL ? first->digest
                                                                : NULL;

@@ -83,7 +83,7 @@ static rm_status move(rm_session *session, const stranded *from, site_link *to, 
 rm_status handover_step(rm_session *session, site_link *to, int64_t room, bool *out_moved)
 {
     forwarder *self = to->owner;
-    stranded from;
+    stranded from = {0};
 
     pthread_mutex_lock(&self->lock);
     *out_moved = borrow(self, to, &from);
