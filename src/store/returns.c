@@ -119,6 +119,19 @@ void rmi_returns_send(rmi_store *store, rmi_rows *rows)
     rmi_error_restore(&kept);
 }
 
+/* Whoever may read the message reads its error, a client of rmd too, so that does not name the store. */
+static char *copy_error(const rmi_store *store, const char *error)
+{
+    const char *name = store->database.config->display;
+    rmi_buffer copy = {0};
+    for (const char *found; (found = strstr(error, name)) != NULL; error = found + strlen(name))
+        rmi_buffer_printf(&copy, "%.*sthe store", (int)(found - error), error);
+    rmi_buffer_add_text(&copy, error);
+    if (copy.failed)
+        rmi_buffer_free(&copy);
+    return copy.data;
+}
+
 static void mark(rmi_row *row, const rmi_return *how)
 {
     rmi_station *station = row->claim->feed->station;
@@ -126,7 +139,7 @@ static void mark(rmi_row *row, const rmi_return *how)
     row->return_delay_ms = how->delay_ms < 0 ? 0 : rmi_sooner(how->delay_ms, RMI_LONGEST_MS);
     /* The reason is a courtesy, not worth failing for. */
     row->return_error =
-        how->error != NULL && how->error[0] != '\0' ? strndup(how->error, sizeof row->fate->error) : NULL;
+        how->error != NULL && how->error[0] != '\0' ? copy_error(row->claim->feed->store, how->error) : NULL;
     row->returning = row->claim->serial ||
                      (!row->expired && row->return_delay_ms == 0 && how->kind != RMI_RETURN_REJECTED);
     station->returning += row->returning;

@@ -88,6 +88,21 @@ RM_TEST(a_rollback_with_the_default_options_backs_off_by_the_delivery_count)
     RM_EXPECT(list(queue, RM_MESSAGE_DELAYED, false).due_in_ms <= 160000);
 }
 
+RM_TEST(the_error_kept_with_a_message_does_not_name_the_store)
+{
+    const char *queue = fx_queue();
+    rm_session *session = fx_session(RM_TRANSACTED);
+    rm_rollback_options options = RM_ROLLBACK_OPTIONS_INIT;
+    rm_sender *sender = NULL;
+    fx_put(queue, "job");
+    fx_receive(fx_receiver(session, queue));
+    RM_EXPECT_STATUS(rm_sender_open(session, "absent", &sender), RM_NOT_FOUND);
+    options.error = rm_last_error();
+    RM_EXPECT_OK(rm_session_rollback_with(session, &options));
+    RM_WAIT_UNTIL(list(queue, RM_MESSAGE_WAITING, false).error != NULL);
+    RM_EXPECT_CONTAINS(list(queue, RM_MESSAGE_WAITING, false).error, "no queue 'absent' in the store:");
+}
+
 RM_TEST(a_session_keeps_only_the_messages_that_it_was_asked_to)
 {
     const char *queue = fx_queue();
