@@ -4,9 +4,23 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "sqlite/sqlite.h"
 
 /* Above what the largest message needs. */
 #define LARGE_LOG_BYTES ((off_t)512 << 20)
+
+/* The pages that consumed messages have left count as room. */
+static rm_status check_disk(rmi_link *link, rmi_checkup *out)
+{
+    const rmi_room *room = &((const rmi_sqlite_session *)link->driver_state)->room;
+    int64_t free_pages;
+
+    RMI_TRY(
+        rmi_query_int(link, "SELECT freelist_count FROM pragma_freelist_count", RMI_NO_ARGS, 0, &free_pages));
+    out->sees_disk = true;
+    out->disk_is_full = rmi_room_left(room) < room->reserve_bytes - free_pages * room->page_bytes;
+    return RM_OK;
+}
 
 /* SQLite does not say who reads. But a reader that stays keeps the log from being reused, and that shows. */
 rm_status rmi_sqlite_check_up(rmi_database *database, rmi_link *link, rmi_checkup *out)
@@ -34,5 +48,5 @@ rm_status rmi_sqlite_check_up(rmi_database *database, rmi_link *link, rmi_checku
         out->obstacle_age_ms = INT64_MAX;
         out->remedy = "end that transaction; the log goes when the last connection closes";
     }
-    return RM_OK;
+    return check_disk(link, out);
 }

@@ -110,6 +110,14 @@ static rm_status check_database(doctor *work, rmi_store *store)
                    "remove the 'waive' setting, and mend what the error then names"));
     RMI_TRY(otherwise(work, say("%s", found.durability).text));
 
+    if (found.sees_disk) {
+        begin(work, "disk");
+        if (found.disk_is_full)
+            RMI_TRY(report(work, RM_SEVERITY_PROBLEM, "the database's disk is full, so sends are refused",
+                           "make room on it, or consume or purge the deepest queue: rmctl queue list"));
+        RMI_TRY(otherwise(work, "there is room for more messages"));
+    }
+
     begin(work, "transactions");
     if (found.obstacle[0] != '\0' && found.obstacle_age_ms == INT64_MAX)
         RMI_TRY(report(work, RM_SEVERITY_WARNING, say("%s: clean-up is falling behind", found.obstacle).text,

@@ -29,6 +29,7 @@ typedef struct rmi_checkup {
     int64_t obstacle_age_ms; /* INT64_MAX if it has done harm, whatever its age */
     const char *remedy;
     const char *unseen; /* unless NULL, why some transactions could not be looked at */
+    bool sees_disk, disk_is_full;
 } rmi_checkup;
 
 rm_status rmi_admin_check_up(rmi_store *store, rmi_checkup *out);
