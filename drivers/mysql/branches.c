@@ -1,6 +1,4 @@
 /* Two-phase commit, with the server's XA statements. */
-#include <string.h>
-
 #include "base/error.h"
 #include "mysql/errors.h"
 #include "mysql/mysql_driver.h"
@@ -13,13 +11,19 @@ static void add_hex(rmi_buffer *text, const unsigned char *data, size_t size)
     rmi_buffer_add_text(text, "',");
 }
 
+static void add_xid(rmi_buffer *text, const rmi_xid *xid)
+{
+    add_hex(text, xid->data, xid->global_size);
+    add_hex(text, xid->data + xid->global_size, xid->branch_size);
+    rmi_buffer_printf(text, "%u", (unsigned)xid->format);
+}
+
 static rm_status command(rmi_link *link, const char *verb, const rmi_xid *xid, const char *ending)
 {
     rmi_buffer sql = {0};
     rmi_buffer_printf(&sql, "XA %s ", verb);
-    add_hex(&sql, xid->data, xid->global_size);
-    add_hex(&sql, xid->data + xid->global_size, xid->branch_size);
-    rmi_buffer_printf(&sql, "%u%s", (unsigned)xid->format, ending);
+    add_xid(&sql, xid);
+    rmi_buffer_add_text(&sql, ending);
     rm_status status = sql.failed ? rmi_no_memory() : rmi_command(link, sql.data);
     rmi_buffer_free(&sql);
     return status;
@@ -30,9 +34,32 @@ rm_status rmi_mysql_branch_start(rmi_link *link, const rmi_xid *xid)
     return command(link, "START", xid, "");
 }
 
+/* An XID has no room for the store's id, and the server lists the branches of all its databases. So a branch
+ * inserts and deletes a row of rm_tally, under a key that no queue has. The row is never seen, but stays
+ * locked until the branch is decided, through a restart too. */
+static rm_status run_on_mark(rmi_link *link, const char *sql, const rmi_xid *xid)
+{
+    rmi_buffer name = {0};
+    add_xid(&name, xid);
+    rm_status status = name.failed
+                           ? rmi_no_memory()
+                           : rmi_execute(link, sql, RMI_ARGS(rmi_int(-1 - rmi_text_hash(name.data))), NULL);
+    rmi_buffer_free(&name);
+    return status;
+}
+
+static rm_status is_ours(rmi_link *link, const rmi_xid *xid, bool *out)
+{
+    rm_status status = run_on_mark(link, "SELECT 1 FROM rm_tally WHERE queue_id = ? FOR UPDATE NOWAIT", xid);
+    *out = status == RM_TIMEOUT && !link->interrupted;
+    return *out ? RM_OK : status;
+}
+
 static rm_status prepare(rmi_database *database, rmi_link *link, const rmi_xid *xid)
 {
     (void)database;
+    RMI_TRY(run_on_mark(link, "INSERT INTO rm_tally (queue_id) VALUES (?)", xid));
+    RMI_TRY(run_on_mark(link, "DELETE FROM rm_tally WHERE queue_id = ?", xid));
     RMI_TRY(command(link, "END", xid, ""));
     return command(link, "PREPARE", xid, "");
 }
@@ -81,9 +108,7 @@ static rm_status is_prepared(rmi_link *link, const rmi_xid *xid, bool *out)
     const rmi_xid *listed = (const void *)xids.data;
     *out = false;
     for (size_t i = 0; i < xids.size / sizeof *xid; i++)
-        *out |= listed[i].format == xid->format && listed[i].global_size == xid->global_size &&
-                listed[i].branch_size == xid->branch_size &&
-                memcmp(listed[i].data, xid->data, xid->global_size + xid->branch_size) == 0;
+        *out |= rmi_xid_equal(&listed[i], xid);
     if (status == RM_OK)
         status = rmi_buffer_check(&xids);
     rmi_buffer_free(&xids);
@@ -108,5 +133,9 @@ static rm_status decide(rmi_database *database, rmi_link *link, const rmi_xid *x
                     database->config->display);
 }
 
-const rmi_branch_driver rmi_mysql_branches = {
-    .prepare = prepare, .end = end, .decide = decide, .decides_on_own_link = true, .list = list};
+const rmi_branch_driver rmi_mysql_branches = {.prepare = prepare,
+                                              .end = end,
+                                              .decide = decide,
+                                              .decides_on_own_link = true,
+                                              .list = list,
+                                              .is_ours = is_ours};

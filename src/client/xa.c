@@ -94,18 +94,11 @@ static int begin_call(call *out, const XID *xid, int rmid, long flags, long allo
     return XA_OK;
 }
 
-static bool same_xid(const rmi_xid *one, const rmi_xid *other)
-{
-    return one->format == other->format && one->global_size == other->global_size &&
-           one->branch_size == other->branch_size &&
-           memcmp(one->data, other->data, one->global_size + one->branch_size) == 0;
-}
-
 /* With the resource's mutex held. */
 static rmi_branch *find_branch(const call *named)
 {
     rmi_branch *branch = LIST_FIRST(&named->resource->branches);
-    while (branch != NULL && !same_xid(&branch->xid, &named->xid))
+    while (branch != NULL && !rmi_xid_equal(&branch->xid, &named->xid))
         branch = LIST_NEXT(branch, link);
     return branch;
 }
@@ -142,12 +135,9 @@ static rm_status refuse_if_prepared(const call *named)
 {
     rmi_xid *prepared = NULL;
     size_t count = 0;
-    RMI_TRY(rmi_store_list_branches(named->resource->connection->store, &prepared, &count));
-    bool found = false;
-    for (size_t i = 0; i < count && !found; i++)
-        found = same_xid(&prepared[i], &named->xid);
+    RMI_TRY(rmi_store_list_branches(named->resource->connection->store, &named->xid, &prepared, &count));
     free(prepared);
-    return found ? rmi_fail(RM_EXISTS, "a prepared branch has this XID already") : RM_OK;
+    return count > 0 ? rmi_fail(RM_EXISTS, "a prepared branch has this XID already") : RM_OK;
 }
 
 static int start_new(const call *named)
@@ -238,7 +228,7 @@ static int end_entry(XID *xid, int rmid, long flags)
     if (!suspends && flags != TMSUCCESS && flags != TMFAIL)
         return rmi_fail(XAER_INVAL, "xa_end() takes one of TMSUSPEND, TMSUCCESS and TMFAIL");
     rmi_branch *branch = named.association->branch;
-    if (branch != NULL && same_xid(&branch->xid, &named.xid)) {
+    if (branch != NULL && rmi_xid_equal(&branch->xid, &named.xid)) {
         named.association->branch = NULL;
         branch->suspensions += suspends;
     } else {
@@ -344,7 +334,7 @@ static int recover_entry(XID *xids, long count, int rmid, long flags)
     if ((flags & TMSTARTRSCAN) != 0) {
         rmi_association_end_scan(own);
         XA_TRY(error_code(
-            rmi_store_list_branches(own->resource->connection->store, &own->scan, &own->scan_size)));
+            rmi_store_list_branches(own->resource->connection->store, NULL, &own->scan, &own->scan_size)));
         own->scanning = true;
     }
     if (!own->scanning)

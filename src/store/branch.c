@@ -1,5 +1,6 @@
 /* Two-phase commit: a work as the branch of somebody else's transaction. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "store/station.h"
 #include "store/work.h"
@@ -134,21 +135,46 @@ rm_status rmi_work_decide(rmi_work *work, bool commit)
     return RM_OK;
 }
 
-static rm_status list_step(rmi_tx *tx, void *context)
+bool rmi_xid_equal(const rmi_xid *one, const rmi_xid *other)
 {
-    rmi_buffer_clear(context);
-    RMI_TRY(tx->database->driver->branches->list(tx->database, tx->link, context));
-    return rmi_buffer_check(context);
+    return one->format == other->format && one->global_size == other->global_size &&
+           one->branch_size == other->branch_size &&
+           memcmp(one->data, other->data, one->global_size + one->branch_size) == 0;
 }
 
-rm_status rmi_store_list_branches(rmi_store *store, rmi_xid **out, size_t *out_count)
+typedef struct listing {
+    const rmi_xid *only;
+    rmi_buffer xids;
+    size_t count;
+} listing;
+
+static rm_status list_step(rmi_tx *tx, void *context)
+{
+    const rmi_branch_driver *branches = tx->database->driver->branches;
+    listing *found = context;
+    rmi_buffer_clear(&found->xids);
+    found->count = 0;
+    RMI_TRY(branches->list(tx->database, tx->link, &found->xids));
+    RMI_TRY(rmi_buffer_check(&found->xids));
+    rmi_xid *xids = (void *)found->xids.data;
+    for (size_t i = 0; i < found->xids.size / sizeof *xids; i++) {
+        bool wanted = found->only == NULL || rmi_xid_equal(&xids[i], found->only);
+        if (wanted && branches->is_ours != NULL)
+            RMI_TRY(branches->is_ours(tx->link, &xids[i], &wanted));
+        if (wanted)
+            xids[found->count++] = xids[i];
+    }
+    return RM_OK;
+}
+
+rm_status rmi_store_list_branches(rmi_store *store, const rmi_xid *only, rmi_xid **out, size_t *out_count)
 {
     RMI_TRY(rmi_store_check_two_phase(store));
-    rmi_buffer xids = {0};
-    rm_status status = rmi_run(store, RMI_READ, list_step, &xids);
+    listing found = {.only = only};
+    rm_status status = rmi_run(store, RMI_READ, list_step, &found);
     if (status != RM_OK)
-        rmi_buffer_free(&xids);
-    *out = (void *)xids.data;
-    *out_count = xids.size / sizeof **out;
+        rmi_buffer_free(&found.xids);
+    *out = (void *)found.xids.data;
+    *out_count = status == RM_OK ? found.count : 0;
     return status;
 }

@@ -184,6 +184,8 @@ typedef struct rmi_branch_driver {
     bool decides_on_own_link; /* a prepared branch stays with its link for as long as that is open */
     /* Adds an rmi_xid to @p out for each. */
     rm_status (*list)(rmi_database *database, rmi_link *link, rmi_buffer *out);
+    /* Optional: where that lists all of the server's. */
+    rm_status (*is_ours)(rmi_link *link, const rmi_xid *xid, bool *out);
 } rmi_branch_driver;
 
 /* Large bodies, without the copies that SQL would make. */

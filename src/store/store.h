@@ -176,6 +176,8 @@ typedef struct rmi_xid {
     unsigned char data[128];
 } rmi_xid;
 
+bool rmi_xid_equal(const rmi_xid *one, const rmi_xid *other);
+
 /* RM_UNSUPPORTED, naming the database, where it cannot prepare. */
 rm_status rmi_store_check_two_phase(rmi_store *store);
 /* Makes an empty work a branch. Until it is prepared, rmi_work_commit() and _rollback() end it. */
@@ -186,8 +188,8 @@ rm_status rmi_work_prepare(rmi_work *work);
 rm_status rmi_work_decide(rmi_work *work, bool commit);
 /* For a prepared branch that no work holds; RM_NOT_FOUND if there is none. */
 rm_status rmi_store_decide(rmi_store *store, const rmi_xid *xid, bool commit);
-/* The prepared branches of this store. Release @p out with free(). */
-rm_status rmi_store_list_branches(rmi_store *store, rmi_xid **out, size_t *out_count);
+/* The prepared branches of this store, or unless NULL @p only that one. Release @p out with free(). */
+rm_status rmi_store_list_branches(rmi_store *store, const rmi_xid *only, rmi_xid **out, size_t *out_count);
 
 /* ---- Consumers. */
 

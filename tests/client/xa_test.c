@@ -394,6 +394,24 @@ RM_TEST(a_transaction_manager_killed_at_every_step_moves_each_message_once_or_no
     RM_EXPECT_INT(fx_depth(queue), 0);
 }
 
+RM_TEST(a_store_lists_only_its_own_branches)
+{
+    enum { OTHER = 2 };
+    scene set = set_scene();
+    open_resource(fx_new_store(NULL)->url, OTHER);
+    XID *xid = play(&set), *longest = new_xid();
+    longest->gtrid_length = longest->bqual_length = MAXGTRIDSIZE;
+    EXPECT_XA(start(longest, TMNOFLAGS), XA_OK);
+    EXPECT_XA(end(longest, TMSUCCESS), XA_OK);
+    XID *const both[] = {xid, longest};
+    for (int i = 0; i < 2; i++) {
+        EXPECT_XA(prepare(both[i]), XA_OK);
+        RM_EXPECT(is_prepared(both[i], RMID) && !is_prepared(both[i], OTHER));
+        EXPECT_XA(commit(both[i], TMNOFLAGS), XA_OK);
+    }
+    expect_effect(&set, true);
+}
+
 static const char *handing_over(void)
 {
     return fx_url_with(fx_url(), "xa_prepare_at_end=on");
