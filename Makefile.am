@@ -84,6 +84,7 @@ include tests/support/local.mk
 include tests/config/local.mk
 include tests/route/local.mk
 include tests/store/local.mk
+include tests/isolation/local.mk
 include tests/sqlite/local.mk
 include tests/message/local.mk
 include tests/jms/local.mk

@@ -151,6 +151,7 @@ CREATE TABLE rm_owner (
     "app_id"     VARCHAR(1024) NOT NULL,
     "user_id"    VARCHAR(1024) NOT NULL,
     "beats"      DECIMAL(19) DEFAULT 0 NOT NULL,
+    "stop_token" DECIMAL(19) DEFAULT 0 NOT NULL, -- the claims up to this one are of a handler that has been told to stop
     PRIMARY KEY ("id")
 );
 

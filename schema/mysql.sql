@@ -127,7 +127,8 @@ CREATE TABLE IF NOT EXISTS rm_owner (
     host       VARBINARY(255) NOT NULL,
     app_id     VARBINARY(1024) NOT NULL,
     user_id    VARBINARY(1024) NOT NULL,
-    beats      BIGINT  NOT NULL DEFAULT 0
+    beats      BIGINT  NOT NULL DEFAULT 0,
+    stop_token BIGINT  NOT NULL DEFAULT 0  -- the claims up to this one are of a handler that has been told to stop
 ) ENGINE = InnoDB;
 
 CREATE TABLE IF NOT EXISTS rm_client (
@@ -317,10 +318,12 @@ BEGIN
         RELEASE SAVEPOINT lent;
     END IF;
     IF old_queue THEN
-        SELECT version INTO old_found FROM rm_queue WHERE id = old_queue LOCK IN SHARE MODE;
+        SELECT GREATEST(version, COALESCE((SELECT version FROM rm_queue WHERE id = old_queue), 0)) INTO old_found
+        FROM rm_queue_gate WHERE queue_id = old_queue LOCK IN SHARE MODE;
     END IF;
     IF new_queue THEN
-        SELECT version INTO new_found FROM rm_queue WHERE id = new_queue LOCK IN SHARE MODE;
+        SELECT GREATEST(version, COALESCE((SELECT version FROM rm_queue WHERE id = new_queue), 0)) INTO new_found
+        FROM rm_queue_gate WHERE queue_id = new_queue LOCK IN SHARE MODE;
     END IF;
     IF old_found <> old_version OR new_found <> new_version THEN
         SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002, MESSAGE_TEXT = 'queue changed';
@@ -333,7 +336,9 @@ BEGIN
             SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = 'claim lost';
         END IF;
     ELSEIF old_queue THEN
-        DELETE FROM rm_message WHERE queue_id = old_queue AND lane = old_lane AND id = old_id AND token = old_token;
+        -- Another index would lock the gap after the row, in which every queue's sends go.
+        DELETE m FROM rm_message m FORCE INDEX (PRIMARY)
+        WHERE queue_id = old_queue AND lane = old_lane AND id = old_id AND token = old_token;
         IF ROW_COUNT() = 0 THEN
             SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31001, MESSAGE_TEXT = 'claim lost';
         END IF;
@@ -367,15 +372,22 @@ DROP FUNCTION IF EXISTS rm_send_body //
 -- Not a function, since a server with a binary log lets only a superuser create one.
 CREATE /*M! OR REPLACE */ PROCEDURE rm_send_body(queue_name BLOB, kind INT, content LONGBLOB) SQL SECURITY INVOKER
 BEGIN
-    DECLARE target, inhibited, level, depth_limit, size_limit, expiry BIGINT;
+    DECLARE target, inhibited, level, depth_limit, size_limit, expiry, gate, outdated, used, gone BIGINT;
     DECLARE moment BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000;
     DECLARE CONTINUE HANDLER FOR NOT FOUND SET target = NULL;
     SELECT q.id INTO target FROM rm_queue a JOIN rm_queue q ON q.name = COALESCE(a.alias_of, a.name)
     WHERE a.name = queue_name AND q.is_shared;
-    SELECT id, send_inhibited, default_priority, max_depth, COALESCE(NULLIF(max_message_bytes, 0), 67108864),
-           moment + NULLIF(default_ttl_ms, 0)
-    INTO target, inhibited, level, depth_limit, size_limit, expiry
-    FROM rm_queue WHERE id = target AND is_shared LOCK IN SHARE MODE;
+    SELECT version INTO gate FROM rm_queue_gate WHERE queue_id = target LOCK IN SHARE MODE;
+    -- A lock on the queue's own row would make an operator wait, so it is taken only to see past an old snapshot.
+    SELECT version < gate INTO outdated FROM rm_queue WHERE id = target;
+    IF outdated THEN
+        SELECT send_inhibited, default_priority, max_depth, max_message_bytes, default_ttl_ms
+        INTO inhibited, level, depth_limit, size_limit, expiry FROM rm_queue WHERE id = target AND is_shared LOCK IN SHARE MODE;
+    ELSE
+        SELECT send_inhibited, default_priority, max_depth, max_message_bytes, default_ttl_ms
+        INTO inhibited, level, depth_limit, size_limit, expiry FROM rm_queue WHERE id = target;
+    END IF;
+    SET size_limit = COALESCE(NULLIF(size_limit, 0), 67108864), expiry = moment + NULLIF(expiry, 0);
     IF target IS NULL THEN
         SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'there is no shared queue of that name';
     ELSEIF inhibited THEN
@@ -386,10 +398,17 @@ BEGIN
         SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the body is too large for the queue';
     END IF;
     IF depth_limit > 0 THEN
-        UPDATE rm_depth SET depth = depth + 1 WHERE queue_id = target AND depth < depth_limit;
-        IF ROW_COUNT() = 0 THEN
+        SELECT depth INTO used FROM rm_depth WHERE queue_id = target FOR UPDATE;
+        SELECT departed INTO gone FROM rm_outflow WHERE queue_id = target;
+        -- Only if need be, since at SERIALIZABLE this read keeps others from adding a departure.
+        IF used - gone >= depth_limit THEN
+            SELECT departed + (SELECT COALESCE(SUM(leaves), 0) FROM rm_departure WHERE queue_id = target) INTO gone
+            FROM rm_outflow WHERE queue_id = target;
+        END IF;
+        IF (used - gone < depth_limit) IS NOT TRUE THEN
             SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the queue is full';
         END IF;
+        UPDATE rm_depth SET depth = depth + 1 WHERE queue_id = target;
     END IF;
     INSERT INTO rm_message (queue_id, lane, sent_at, expires_at, wake_at, body_type, persistent, priority,
                             message_id, origin, extras, body)

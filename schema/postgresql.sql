@@ -138,7 +138,8 @@ CREATE TABLE IF NOT EXISTS rm_owner (
     host       text     NOT NULL,
     app_id     text     NOT NULL,
     user_id    text     NOT NULL,
-    beats      bigint   NOT NULL DEFAULT 0
+    beats      bigint   NOT NULL DEFAULT 0,
+    stop_token bigint   NOT NULL DEFAULT 0  -- the claims up to this one are of a handler that has been told to stop
 ) WITH (fillfactor = 20);
 
 CREATE TABLE IF NOT EXISTS rm_client (
@@ -329,6 +330,10 @@ BEGIN
     ELSE
         PERFORM pg_advisory_xact_lock_shared(rm_gate_key(queue));
     END IF;
+    -- An old snapshot hides a change of the queue, but cannot lock a row that has changed since.
+    IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
+        PERFORM FROM rm_queue_gate WHERE queue_id = queue FOR SHARE;
+    END IF;
     RETURN (SELECT version FROM rm_queue WHERE id = queue);
 END $$;
 
@@ -336,11 +341,13 @@ CREATE OR REPLACE FUNCTION rm_staged() RETURNS bytea LANGUAGE sql STABLE SET sea
     SELECT string_agg(content, '' ORDER BY start) FROM rm_piece WHERE xid = pg_current_xact_id()
 $$;
 
--- Whether the open transaction is the one that was lent to the application under this mark.
+-- Whether the open transaction is the one that was lent to the application under this mark. The setting also has
+-- the silence_timeout.
 CREATE OR REPLACE FUNCTION rm_is_marked(mark bigint) RETURNS boolean LANGUAGE sql AS $$
     -- A client that freezes before its COMMIT must not keep its rows locked.
-    SELECT CASE WHEN current_setting('rm.mark', true) = mark::text
-                THEN set_config('idle_in_transaction_session_timeout', '25s', true) <> '' ELSE false END
+    SELECT CASE WHEN split_part(current_setting('rm.mark', true), ' ', 1) = mark::text
+                THEN set_config('idle_in_transaction_session_timeout',
+                                split_part(current_setting('rm.mark'), ' ', 2), true) <> '' ELSE false END
 $$;
 
 CREATE OR REPLACE FUNCTION rm_claim_lost() RETURNS boolean LANGUAGE plpgsql AS $$
@@ -366,6 +373,9 @@ BEGIN
         IF NOT rm_is_marked(mark) THEN
             RETURN 2;
         END IF;
+    END IF;
+    IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
+        RETURN 1;
     END IF;
     IF new_queue <> 0 THEN
         IF NOT pg_try_advisory_xact_lock_shared(rm_gate_key(new_queue)) THEN
@@ -422,7 +432,8 @@ BEGIN
         END IF;
     END IF;
     FOR i IN 1 .. coalesce(cardinality(gates), 0) BY 2 LOOP
-        IF NOT pg_try_advisory_xact_lock_shared(rm_gate_key(gates[i])) THEN
+        IF current_setting('transaction_isolation') NOT LIKE 'read %'
+            OR NOT pg_try_advisory_xact_lock_shared(rm_gate_key(gates[i])) THEN
             RETURN 1;
         END IF;
         PERFORM FROM rm_queue WHERE id = gates[i] AND version = gates[i + 1];
@@ -451,7 +462,9 @@ BEGIN
             INSERT INTO rm_message (queue_id, lane, group_lane, sent_at, correlation, expires_at, due_at, wake_at,
                                     body_type, persistent, priority, message_id, origin, extras, body)
             SELECT sends[i], sends[i + 1], sends[i + 2], sends[i + 3], nullif(sends[i + 4], 0),
-                   moment + nullif(sends[i + 5], 0), moment + nullif(sends[i + 6], 0), moment + nullif(sends[i + 7], 0),
+                   moment + nullif(sends[i + 5], 0), moment + nullif(sends[i + 6], 0),
+                   -- Without a delay, a row in the delayed lane is an arrival.
+                   CASE WHEN sends[i + 1] = 10 AND sends[i + 6] = 0 THEN 1 ELSE moment + nullif(sends[i + 7], 0) END,
                    sends[i + 8] & 7, sends[i + 8] >> 3 & 1, sends[i + 8] >> 4,
                    substr(heads, sends[i + 9]::int, 16),
                    rm_text(substr(heads, sends[i + 9]::int + 16, sends[i + 10]::int)),
@@ -486,7 +499,8 @@ CREATE OR REPLACE FUNCTION rm_news(queue bigint, seen pg_snapshot) RETURNS SETOF
          LATERAL (SELECT * FROM rm_notice WHERE queue_id = queue AND xid = x OFFSET 0) n
 $$;
 
--- The server's token, which it makes when there is none.
+-- The server's token, which it makes when there is none. A restart changes it too, since the files may have been
+-- restored meanwhile.
 CREATE OR REPLACE FUNCTION rm_server_token() RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     token text := (SELECT id || ':' || xmin FROM rm_server);
@@ -495,7 +509,7 @@ BEGIN
         INSERT INTO rm_server (started_at) VALUES (rm_now()) ON CONFLICT DO NOTHING;
         token := (SELECT id || ':' || xmin FROM rm_server);
     END IF;
-    RETURN token;
+    RETURN token || ':' || (date_part('epoch', pg_postmaster_start_time()) * 1000)::bigint;
 END $$;
 
 -- Brings a cursor up to the calling statement's snapshot, which a STABLE routine shares.
@@ -606,7 +620,9 @@ DECLARE
 BEGIN
     RETURN QUERY
     WITH state AS MATERIALIZED (
-        SELECT generation, coalesce(c.server = server AND c.generation >= generation - 1, false) AS usable
+        SELECT generation,
+               coalesce(c.server = server AND (c.generation >= generation - 1 OR pruned_xid IS NULL
+                                               OR pruned_xid < pg_snapshot_xmin(c.seen)), false) AS usable
         FROM rm_head WHERE queue_id = queue)
     SELECT -1::bigint, (NOT usable)::int::bigint, 0::bigint, (server, generation, pg_current_snapshot(), NULL)::rm_cursor::text
     FROM state
@@ -616,7 +632,7 @@ END $$;
 
 -- Which of these queues have had news since the last poll. The row with id 0 has what to pass next time.
 CREATE OR REPLACE FUNCTION rm_poll(queues bigint[], place text)
-RETURNS TABLE (id bigint, version bigint, news integer, new_place text) LANGUAGE plpgsql
+RETURNS TABLE (id bigint, version bigint, news integer, generation bigint, new_place text) LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -624,11 +640,11 @@ DECLARE
     server text := rm_server_token();
 BEGIN
     RETURN QUERY
-    SELECT 0::bigint, 0::bigint, 0, (server, 0, pg_current_snapshot(), NULL)::rm_cursor::text
+    SELECT 0::bigint, 0::bigint, 0, 0::bigint, (server, 0, pg_current_snapshot(), NULL)::rm_cursor::text
     UNION ALL
-    SELECT q, (SELECT h.version FROM rm_head h WHERE queue_id = q),
-           (c.server IS DISTINCT FROM server OR EXISTS (SELECT FROM rm_news(q, c.seen)))::int, NULL
-    FROM unnest(queues) q;
+    SELECT q, h.version, (c.server IS DISTINCT FROM server OR EXISTS (SELECT FROM rm_news(q, c.seen)))::int,
+           h.generation, NULL
+    FROM unnest(queues) q LEFT JOIN LATERAL (SELECT * FROM rm_head WHERE queue_id = q OFFSET 0) h ON true;
 END $$;
 
 -- Deletes the notices that each queue's saved cursor has seen, and saves a fresh one.
@@ -644,15 +660,20 @@ BEGIN
                 FOR UPDATE SKIP LOCKED LOOP
         saved := head.floors::rm_cursor;
         IF saved.server = server THEN
-            DELETE FROM rm_notice WHERE queue_id = head.queue_id AND xid < pg_snapshot_xmax(saved.seen)
-                AND pg_visible_in_snapshot(xid, saved.seen);
+            WITH gone AS (DELETE FROM rm_notice WHERE queue_id = head.queue_id AND xid < pg_snapshot_xmax(saved.seen)
+                              AND pg_visible_in_snapshot(xid, saved.seen) RETURNING xid)
+            SELECT greatest(head.pruned_xid, (SELECT xid FROM gone ORDER BY xid DESC LIMIT 1)) INTO head.pruned_xid;
         ELSE
             -- A restore can bring transaction ids that lie in this server's future.
             DELETE FROM rm_notice WHERE queue_id = head.queue_id AND xid >= pg_snapshot_xmax(pg_current_snapshot());
+            IF head.pruned_xid > pg_current_xact_id() THEN
+                head.pruned_xid := pg_current_xact_id();
+            END IF;
         END IF;
         saved := (SELECT rm_advance(head.queue_id, saved, server));
         saved.generation := head.generation + 1;
-        UPDATE rm_head SET generation = saved.generation, floors = saved::text WHERE queue_id = head.queue_id;
+        UPDATE rm_head SET generation = saved.generation, floors = saved::text, pruned_xid = head.pruned_xid
+        WHERE queue_id = head.queue_id;
     END LOOP;
     RETURN 0;
 END $$;
@@ -693,7 +714,7 @@ DECLARE
 BEGIN
     SELECT * INTO q FROM rm_queue WHERE name = coalesce((SELECT alias_of FROM rm_queue WHERE name = called), called);
     IF q.is_shared = 1 THEN
-        PERFORM pg_advisory_xact_lock_shared(rm_gate_key(q.id));
+        PERFORM rm_gate(q.id, 0);
         SELECT * INTO q FROM rm_queue WHERE id = q.id;
     END IF;
     IF q.is_shared IS DISTINCT FROM 1 THEN
@@ -706,7 +727,11 @@ BEGIN
         RAISE 'the body is too large for queue "%"', queue USING ERRCODE = 'program_limit_exceeded';
     END IF;
     IF q.max_depth > 0 THEN
-        UPDATE rm_depth SET depth = depth + 1 WHERE queue_id = q.id AND depth < q.max_depth;
+        -- Locked first, so that the next statement counts what left meanwhile.
+        PERFORM FROM rm_depth WHERE queue_id = q.id FOR UPDATE;
+        UPDATE rm_depth SET depth = depth + 1 WHERE queue_id = q.id
+            AND depth < q.max_depth + (SELECT departed FROM rm_outflow WHERE queue_id = q.id)
+                        + (SELECT coalesce(sum(leaves), 0) FROM rm_departure WHERE queue_id = q.id);
         IF NOT FOUND THEN
             RAISE 'queue "%" is full', queue USING ERRCODE = 'configuration_limit_exceeded';
         END IF;

@@ -134,7 +134,8 @@ CREATE TABLE IF NOT EXISTS rm_owner (
     host       TEXT    NOT NULL,
     app_id     TEXT    NOT NULL,
     user_id    TEXT    NOT NULL,
-    beats      INTEGER NOT NULL DEFAULT 0
+    beats      INTEGER NOT NULL DEFAULT 0,
+    stop_token INTEGER NOT NULL DEFAULT 0  -- the claims up to this one are of a handler that has been told to stop
 );
 
 CREATE TABLE IF NOT EXISTS rm_client (
@@ -292,7 +293,8 @@ BEGIN
         WHEN NEW.body IS NULL THEN RAISE(ABORT, 'the body is NULL')
         WHEN length(CAST(NEW.body AS BLOB)) > coalesce(nullif(q.max_message_bytes, 0), 67108864)
             THEN RAISE(ABORT, 'the body is too large for the queue')
-        WHEN (SELECT depth FROM rm_depth WHERE queue_id = q.id) >= q.max_depth THEN RAISE(ABORT, 'the queue is full')
+        WHEN q.max_depth > 0 AND (SELECT depth - departed FROM rm_depth JOIN rm_outflow USING (queue_id)
+                                  WHERE queue_id = q.id) >= q.max_depth THEN RAISE(ABORT, 'the queue is full')
         END
     FROM (SELECT 1) LEFT JOIN rm_target q ON q.called = NEW.queue;
     UPDATE rm_depth SET depth = depth + 1 WHERE queue_id = (SELECT id FROM rm_target WHERE called = NEW.queue);

@@ -97,6 +97,8 @@ static const rmi_macro macros[] = {{"now", "rm_ms(CURRENT_TIMESTAMP(6))"},
                                    {"inline_body", "CAST(NULL AS VARCHAR(1))"},
                                    {NULL, NULL}};
 
+#define QUEUE_VERSION "(SELECT version FROM rm_queue WHERE id = ?1)"
+
 const rmi_driver rmi_hirdb = {
     .title = "HiRDB",
     .schemes = (const char *const[]){NULL},
@@ -121,8 +123,9 @@ const rmi_driver rmi_hirdb = {
     .lend = lend,
     .reclaim = reclaim,
 
-    .gate_sql = "SELECT version FROM rm_queue WHERE id = ? " RMI_HIRDB_SHARE,
-    .gate_alone_sql = "SELECT version FROM rm_queue WHERE id = ? " RMI_HIRDB_EXCLUSIVE,
+    .gate_sql = "SELECT CASE WHEN " QUEUE_VERSION " > version THEN " QUEUE_VERSION " ELSE version END "
+                "FROM rm_queue_gate WHERE queue_id = ?1 " RMI_HIRDB_SHARE,
+    .gate_alone_sql = "SELECT 1 FROM rm_queue_gate WHERE queue_id = ? " RMI_HIRDB_EXCLUSIVE,
 
     .check_up = check_up,
 };

@@ -87,6 +87,8 @@ static const rmi_macro macros[] = {
     {"lock", "FOR UPDATE"},
     {"skip_locked", "FOR UPDATE SKIP LOCKED"},
     {"by_key", "FORCE INDEX (PRIMARY)"},
+    /* Another index would lock the gap after the row, in which every queue's sends go. */
+    {"from_by_key", "m FROM rm_message m FORCE INDEX (PRIMARY)"},
     {"by_time", "FORCE INDEX (by_time)"},
     {"row_fields",
      "CONCAT_WS(' ', id, deliveries, " RMI_ROW_TRAITS
@@ -107,6 +109,11 @@ static const rmi_macro macros[] = {
     "JSON_TABLE(CONVERT(?1 USING utf8mb4), '$[*]' COLUMNS (id BIGINT PATH '$')) wanted STRAIGHT_JOIN " \
     "rm_message m "                                                                                    \
     "FORCE INDEX (PRIMARY) ON m.queue_id = ?2 AND m.lane = ?3 AND m.id = wanted.id AND m.token = ?4"
+
+#define PRUNE(table, key, column)                                                          \
+    "DELETE t FROM (SELECT queue_id, " key " FROM " table " {by_time} WHERE " column       \
+    " <= ?1 ORDER BY " column " LIMIT ?2 FOR UPDATE SKIP LOCKED) due STRAIGHT_JOIN " table \
+    " t {by_key} ON t.queue_id = due.queue_id AND t." key " = due." key
 
 const rmi_driver rmi_mysql = {
     .title = "MySQL",
@@ -145,14 +152,21 @@ const rmi_driver rmi_mysql = {
     .last_id_sql = "SELECT CONCAT(LAST_INSERT_ID())",
     .set_last_id_sql = "SELECT LAST_INSERT_ID(CAST(CONVERT(? USING ascii) AS UNSIGNED))",
 
-    .gate_sql = "SELECT version FROM rm_queue WHERE id = ? LOCK IN SHARE MODE",
-    .gate_alone_sql = "SELECT version FROM rm_queue WHERE id = ? FOR UPDATE",
+    /* The subquery takes no lock, and may read an old snapshot. The gate has the last change that matters. */
+    .gate_sql = "SELECT GREATEST(version, COALESCE((SELECT version FROM rm_queue WHERE id = ?1), 0)) "
+                "FROM rm_queue_gate WHERE queue_id = ?1 LOCK IN SHARE MODE",
+    .gate_alone_sql = "SELECT 1 FROM rm_queue_gate WHERE queue_id = ? FOR UPDATE",
+    /* Each server runs only its own comment. */
+    .reads_committed_sql =
+        "SELECT /*!80000 @@transaction_isolation */ /*M! @@tx_isolation */ = 'READ-COMMITTED'",
     .write = rmi_mysql_write,
     .write_alone = rmi_mysql_write_alone,
     .fits = rmi_mysql_fits,
     .delete_rows.list = "DELETE m FROM " THESE_ROWS,
     .restamp_rows.list = "UPDATE " THESE_ROWS " SET m.token = ?5, m.deliveries = m.deliveries + ?6",
     .lists = &lists,
+    .prune_keys_sql = PRUNE("rm_dedup", "dedup_key", "expires_at"),
+    .prune_kept_sql = PRUNE("rm_kept", "id", "kept_until"),
 
     .lock_owner = lock_owner,
     .uptime = uptime,

@@ -13,11 +13,13 @@
 
 /* The lock is rm_gate()'s. The statement's snapshot is older than that lock, so it trusts the queue's row
  * only if nobody has touched it, and otherwise asks the routine, which takes a new snapshot. */
-#define GATE_IS_OPEN                                                                                       \
-    "CASE WHEN pg_try_advisory_xact_lock_shared(('rm_queue'::regclass::oid::bigint << 32) # ?3::bigint) "  \
-    "THEN "                                                                                                \
-    "(SELECT CASE WHEN xmax = '0' THEN version ELSE rm_gate(id, 0) END FROM rm_queue WHERE id = ?3) = ?4 " \
-    "END"
+#define GATE_IS_OPEN                                                                                        \
+    "CASE WHEN pg_try_advisory_xact_lock_shared(" RMI_POSTGRESQL_GATE_KEY(                                  \
+        "?3") ") "                                                                                          \
+              "THEN "                                                                                       \
+              "(SELECT CASE WHEN xmax = '0' THEN version ELSE rm_gate(id, 0) END FROM rm_queue WHERE id = " \
+              "?3) = ?4 "                                                                                   \
+              "END"
 
 #define RECEIPT "INSERT INTO rm_receipt SELECT ?1::bigint, ?2::bigint, {now}, 1 "
 
@@ -34,8 +36,8 @@ static const char send_one_sql[] =
 
 /* Each message is an rmi_piece of ?13. */
 static const char send_many_sql[] = INSERT_SENDS
-    "sent_at, substr(pieces, start, 16), convert_from(substr(pieces, start + 16, origin), 'UTF8'), "
-    "CASE WHEN extras > 0 THEN convert_from(substr(pieces, start + 16 + origin, extras), 'UTF8') END, "
+    "sent_at, substr(pieces, start, 16), rm_text(substr(pieces, start + 16, origin)), "
+    "CASE WHEN extras > 0 THEN rm_text(substr(pieces, start + 16 + origin, extras)) END, "
     "substr(pieces, start + 16 + origin + extras, body) "
     "FROM (SELECT ?13::bytea AS pieces) p, (SELECT unnest(?8::bigint[]) AS sent_at, unnest(?9::int[]) AS "
     "start, "

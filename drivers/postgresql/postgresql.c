@@ -33,13 +33,14 @@ rm_status rmi_postgresql_end(rmi_link *link, bool commit)
 static rm_status lend(rmi_database *database, rmi_link *link, int64_t mark, const rmi_xid *xid)
 {
     (void)xid;
+    long long silence_ms = database->config->silence_timeout_ms;
     return database->config->pooler
-               ? rmi_commandf(
-                     link,
-                     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL rm.mark = %lld; SET LOCAL "
-                     "lock_timeout = %lld",
-                     (long long)mark, (long long)database->config->lock_timeout_ms)
-               : rmi_commandf(link, "SET LOCAL rm.mark = %lld", (long long)mark);
+               ? rmi_commandf(link,
+                              "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL rm.mark = '%lld "
+                              "%lld'; SET LOCAL "
+                              "lock_timeout = %lld",
+                              (long long)mark, silence_ms, (long long)database->config->lock_timeout_ms)
+               : rmi_commandf(link, "SET LOCAL rm.mark = '%lld %lld'", (long long)mark, silence_ms);
 }
 
 static rm_status reclaim(rmi_link *link, int64_t mark)
@@ -122,6 +123,10 @@ static const rmi_macro macros[] = {
     "= wanted) "                                                                                             \
     "FROM unnest(translate(?1::text, '[]', chr(123) || chr(125))::bigint[]) wanted)) AND token = ?4"
 
+#define PRUNE(table, column)                                                                 \
+    "DELETE FROM " table " WHERE ctid = ANY (ARRAY(SELECT ctid FROM " table " WHERE " column \
+    " <= ?1 ORDER BY " column " LIMIT ?2 FOR UPDATE SKIP LOCKED))"
+
 const rmi_driver rmi_postgresql = {
     .title = "PostgreSQL",
     .check_up = rmi_postgresql_check_up,
@@ -158,12 +163,16 @@ const rmi_driver rmi_postgresql = {
 
     .gate_sql = "SELECT rm_gate(?, 0)",
     .gate_alone_sql = "SELECT rm_gate(?, 1)",
+    .gate_try_sql = "SELECT pg_try_advisory_xact_lock(" RMI_POSTGRESQL_GATE_KEY("?") ")::int",
+    .reads_committed_sql = "SELECT (current_setting('transaction_isolation') LIKE 'read %')::int",
     .write = rmi_postgresql_write,
     .write_alone = rmi_postgresql_write_alone,
     .stage = rmi_postgresql_stage,
     .delete_rows.list = "DELETE FROM rm_message" THESE_ROWS,
     .restamp_rows.list = "UPDATE rm_message SET token = ?5, deliveries = deliveries + ?6" THESE_ROWS,
     .lists = &lists,
+    .prune_keys_sql = PRUNE("rm_dedup", "expires_at"),
+    .prune_kept_sql = PRUNE("rm_kept", "kept_until"),
 
     .claim = rmi_postgresql_claim,
     .notice_sql = "INSERT INTO rm_notice (queue_id, lane, low_id, high_id) VALUES (?, ?, ?, ?)",

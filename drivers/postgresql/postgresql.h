@@ -4,6 +4,9 @@
 
 #include "store/driver.h"
 
+/* As rm_gate_key(), which only a routine with the store's search path can call. */
+#define RMI_POSTGRESQL_GATE_KEY(queue) "('rm_queue'::regclass::oid::bigint << 32) # " queue "::bigint"
+
 extern const rmi_driver rmi_postgresql;
 extern const rmi_bell_driver rmi_postgresql_bell;
 extern const rmi_branch_driver rmi_postgresql_branches;

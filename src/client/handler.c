@@ -223,10 +223,11 @@ rm_status rm_handler_stop(rm_handler *handler, int64_t timeout_ms)
     if (rmi_inherited(handler->connection->generation))
         return rmi_refuse_inherited("handler");
     size_t running = stop(handler, timeout_ms);
-    if (running > 0)
-        return rmi_fail(RM_TIMEOUT, "%zu callbacks of the handler of queue '%s' are still running", running,
-                        handler->queue);
-    return RM_OK;
+    if (running == 0)
+        return RM_OK;
+    rmi_store_expect_kill(handler->connection->store);
+    return rmi_fail(RM_TIMEOUT, "%zu callbacks of the handler of queue '%s' are still running", running,
+                    handler->queue);
 }
 
 void rm_handler_free(rm_handler *handler)

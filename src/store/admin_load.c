@@ -160,7 +160,8 @@ static rm_status restore_history(rmi_tx *tx, const rmi_queue *queue, const rmi_c
     rmi_text_copy(fate.error, sizeof fate.error, cargo->last_error != NULL ? cargo->last_error : "");
     if (cargo->dead_queue != NULL)
         RMI_TRY(restore_origin(tx, cargo, send, position, &fate));
-    else if (cargo->holds && send->lane == RMI_DELAYED_LANE && queue->options.serial)
+    else if (send->lane == RMI_DELAYED_LANE &&
+             (cargo->holds || (queue->options.grouped && cargo->deliveries > 0)))
         RMI_TRY(hold(tx->link, queue, send, position, &blocks));
     if (cargo->dead_queue != NULL || cargo->last_error != NULL)
         RMI_TRY(rmi_fate_encode(&fate, &text));
@@ -183,7 +184,7 @@ static rm_status load_one(rmi_tx *tx, loading *work, const rmi_cargo *cargo, rmi
     rmi_send_plan_lane(send, queue->options.grouped);
     if (send->lane > RMI_DELAYED_LANE)
         RMI_TRY(rmi_ledger_group(tx, send->queue, send->lane));
-    RMI_TRY(rmi_ledger_enter(tx, (rmi_key){send->queue, send->lane, 0}, false));
+    RMI_TRY(rmi_ledger_enter(tx, send->queue, false));
     rmi_send_announce(tx, send);
     work->waiting[work->waiting_count++] = send;
     work->stored++;

@@ -12,6 +12,9 @@ enum { INLINE_BYTES = 8192, STRETCH = 20000 };
 #define AFTER " AND id > ?4 AND id <= ?5 ORDER BY id LIMIT ?6"
 /* The sums keep a planner from walking the ids instead of using the index. */
 #define AFTER_BY_INDEX " AND id + 0 > ?4 ORDER BY id{unindexed: + 0} LIMIT ?6"
+#define IN_LANE(condition) WAITING "{by_key} WHERE queue_id = ?2 AND lane = ?3" condition AFTER
+#define IS_NO_HEAD \
+    " AND NOT EXISTS (SELECT 1 FROM rm_group WHERE queue_id = ?2 AND lane = group_lane AND head_id = id)"
 #define IS_DEAD_PLACE         \
     "(name = '" RM_DEAD_QUEUE \
     "' OR name IN (SELECT backout_queue FROM rm_queue WHERE backout_queue IS NOT NULL))"
@@ -23,7 +26,6 @@ typedef struct source {
     rmi_argument key;
     int64_t lane, after, high;
     bool kept;
-    bool without_heads; /* they are met with their groups */
     int64_t last_head;
 } source;
 
@@ -156,8 +158,7 @@ static rm_status check(const scanner *work, const rmi_found *found, bool *out)
                     (work->filter->dead && dead && strcmp(row->fate->origin_name, work->queue.name) == 0);
 
     *out = work->remaining > 0 && in_queue && (work->filter->states & found->state) != 0 &&
-           (dead || !work->filter->dead) && row->key.queue != work->scan->except_queue &&
-           !(work->source->without_heads && row->group_lane != 0);
+           (dead || !work->filter->dead) && row->key.queue != work->scan->except_queue;
     if (*out && (work->selector != NULL || work->filter->correlation_id != NULL))
         return check_message(work, found, out);
     return RM_OK;
@@ -232,10 +233,7 @@ static source whole(const char *sql, rmi_argument key, bool kept)
 
 static source lane_of(int64_t queue, int64_t lane)
 {
-    return (source){.sql = WAITING "{by_key} WHERE queue_id = ?2 AND lane = ?3" AFTER,
-                    .key = rmi_int(queue),
-                    .lane = lane,
-                    .high = INT64_MAX};
+    return (source){.sql = IN_LANE(""), .key = rmi_int(queue), .lane = lane, .high = INT64_MAX};
 }
 
 rm_status rmi_lane_ahead(rmi_link *link, rmi_key after, int64_t last, int64_t count, int64_t *out)
@@ -257,9 +255,11 @@ static rm_status stretch_step(rmi_tx *tx, void *context)
 }
 
 /* The server passes over the living, in stretches, so that no statement is long. */
-static rm_status drain_dead(scanner *work, source from)
+static rm_status drain_dead(scanner *work, source from, bool without_heads)
 {
-    from.sql = WAITING "{by_key} WHERE queue_id = ?2 AND lane = ?3 AND fate IS NOT NULL" AFTER;
+    from.sql = !without_heads                  ? IN_LANE(" AND fate IS NOT NULL")
+               : from.lane == RMI_DELAYED_LANE ? IN_LANE(" AND fate IS NOT NULL" IS_NO_HEAD)
+                                               : IN_LANE(" AND fate IS NOT NULL AND group_lane = 0");
     RMI_TRY(rmi_run(work->store, RMI_READ, bound_step, &from));
     while (from.after < from.high && work->remaining > 0) {
         source stretch = from;
@@ -324,14 +324,23 @@ static rm_status scan_place(scanner *work)
     unsigned states = work->filter->states;
     bool by_groups = at->grouped && (work->scan->thorough || (states & RM_MESSAGE_BLOCKED) != 0);
 
+    /* Arrivals would otherwise come before the older messages of their groups. */
+    for (bool more = by_groups && work->scan->thorough; more;) {
+        rm_status status = rmi_timers_catch_up(work->store, at->id, true, &more);
+
+        if (status != RM_DENIED && status != RM_TIMEOUT)
+            RMI_TRY(status);
+    }
     for (int64_t turn = 0; turn <= RMI_DELAYED_LANE; turn++) {
         int64_t lane = work->scan->thorough ? (turn + RMI_DELAYED_LANE) % (RMI_DELAYED_LANE + 1) : turn;
         source from = lane_of(at->id, lane);
 
-        from.without_heads = by_groups;
+        /* Heads are met with their groups. */
+        if (by_groups)
+            from.sql = lane == RMI_DELAYED_LANE ? IN_LANE(IS_NO_HEAD) : IN_LANE(" AND group_lane = 0");
         if ((states &
              (lane == RMI_DELAYED_LANE ? RM_MESSAGE_DELAYED : RM_MESSAGE_READY | RM_MESSAGE_CLAIMED)) != 0)
-            RMI_TRY(work->filter->dead ? drain_dead(work, from) : drain(work, from));
+            RMI_TRY(work->filter->dead ? drain_dead(work, from, by_groups) : drain(work, from));
     }
     if (by_groups)
         RMI_TRY(scan_groups(work));

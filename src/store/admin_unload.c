@@ -34,8 +34,11 @@ static rm_status block_step(rmi_tx *tx, void *context)
 {
     unloading *work = context;
 
-    return rmi_query_int(tx->link, "SELECT 1 FROM rm_block WHERE queue_id = ? AND id = ?",
-                         RMI_ARGS(rmi_int(work->key.queue), rmi_int(work->key.id)), 0, &work->blocks);
+    return rmi_query_int(tx->link,
+                         "SELECT 1 FROM rm_block WHERE queue_id = ?1 AND id = ?2 UNION ALL "
+                         "SELECT 1 FROM rm_group WHERE queue_id = ?1 AND lane = ?3 AND head_id = ?2",
+                         RMI_ARGS(rmi_int(work->key.queue), rmi_int(work->key.id), rmi_int(work->key.lane)),
+                         0, &work->blocks);
 }
 
 static rm_status unload_one(unloading *work, rmi_found *found)
@@ -59,8 +62,8 @@ static rm_status unload_one(unloading *work, rmi_found *found)
         cargo.dead_reason = fate->reason;
         cargo.dead_count = fate->deliveries;
         cargo.holds = fate->holds;
-    } else if (found->state == RM_MESSAGE_DELAYED && found->in_serial_queue) {
-        work->key = row->key;
+    } else if (found->state == RM_MESSAGE_DELAYED && (found->in_serial_queue || row->group_lane != 0)) {
+        work->key = (rmi_key){row->key.queue, row->group_lane, row->key.id};
         RMI_TRY(rmi_run(work->store, RMI_READ, block_step, work));
         cargo.holds = work->blocks != 0;
     }

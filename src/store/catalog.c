@@ -82,9 +82,12 @@ static void remember(rmi_store *store, rmi_queue *queue)
 {
     pthread_mutex_lock(&store->catalog_mutex);
     struct rmi_entry *entry = entry_named(store, queue->name);
-    if (entry == NULL ? queue->version > 1 : entry->queue.version != queue->version)
+    if (entry == NULL || entry->queue.version != queue->version)
         store->epoch++;
     queue->epoch = store->epoch;
+    if (entry != NULL)
+        drop_entry(store, entry);
+    HASH_FIND(by_id, store->entries_by_id, &queue->id, sizeof queue->id, entry);
     if (entry != NULL)
         drop_entry(store, entry);
     else if (HASH_CNT(by_id, store->entries_by_id) >= MOST_ENTRIES)
@@ -157,6 +160,10 @@ rm_status rmi_catalog_get(rmi_tx *tx, int64_t id, int64_t version, rmi_queue *ou
 {
     if (recall(tx->store, id, version, version, out))
         return RM_OK;
+    if (tx->has_old_snapshot) {
+        *out = (rmi_queue){.id = id};
+        return rmi_catalog_reload(tx->store, RMI_IMPATIENT, out);
+    }
     rm_status status =
         load(tx, "SELECT id, " RMI_QUEUE_COLUMNS " FROM rm_queue WHERE id = ?", rmi_int(id), out);
     return status == RM_NOT_FOUND ? rmi_fail(status, "the queue has been deleted") : status;
@@ -166,6 +173,9 @@ static rm_status reload_step(rmi_tx *tx, void *context)
 {
     rmi_queue *queue = context, fresh;
     rm_status status = rmi_catalog_get(tx, queue->id, 0, &fresh);
+    /* After a restore, the id may have gone to another queue. */
+    if (status == RM_OK && queue->name[0] != '\0' && strcmp(queue->name, fresh.name) != 0)
+        status = RM_NOT_FOUND;
     if (status == RM_OK)
         *queue = fresh;
     return status == RM_NOT_FOUND ? rmi_fail(status, "queue '%s' has been deleted", queue->name) : status;

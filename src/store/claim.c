@@ -3,6 +3,8 @@
 
 #include "store/station.h"
 
+#define BUSY_TIMERS_PATIENCE (2000 * RMI_MS)
+
 static void trim_to_suspect(const rmi_claim_request *request, rmi_claim_result *result)
 {
     size_t keep = 0;
@@ -169,10 +171,12 @@ static rm_status claim_alone(rmi_store *store, rmi_claim_order *order)
     return status;
 }
 
-/* A crashed predecessor's messages come first, and so do those whose delay ran out while nobody looked. */
+/* A crashed predecessor's messages come first. */
 static rm_status arrive(rmi_store *store, rmi_claim_order *order)
 {
     rmi_time pending, next_timer;
+    order->restores = store->restores;
+    RMI_TRY(rmi_restore_recover(store));
     /* Where no lock tells of a crash, whoever holds the queue's messages must first beat once more. */
     rmi_time since = rmi_owner_has_lock(&store->database) ? 0 : rmi_now();
     for (;; rmi_sleep_until(rmi_now() + 50 * RMI_MS)) {
@@ -185,23 +189,45 @@ static rm_status arrive(rmi_store *store, rmi_claim_order *order)
         return rmi_fail(RM_TIMEOUT, "queue '%s' waits for the messages of a consumer that seems to have died",
                         order->queue.name);
     }
-    if (next_timer <= rmi_now())
-        RMI_TRY(rmi_timers_run(store, &next_timer));
     rmi_timers_expect(store, next_timer);
     order->arrived = true;
+    order->overdue = next_timer <= rmi_now();
     return RM_OK;
+}
+
+/* A queue is not empty while its timers have work left: delays that ran out while nobody looked, or what an
+ * application's transaction has done to its groups. */
+static rm_status catch_up(rmi_store *store, rmi_claim_order *order, bool *out_more)
+{
+    if (!order->overdue && (!order->queue.options.grouped || store->database.driver->one_writer))
+        return RM_OK;
+    rm_status status = rmi_timers_catch_up(store, order->queue.id, !order->overdue, out_more);
+    /* Whoever has the turn is soon done, or else is holding up only the messages that it works on. */
+    if (status != RM_TIMEOUT)
+        order->busy_since = 0;
+    else if (order->busy_since == 0)
+        order->busy_since = rmi_now();
+    order->timers_busy = status == RM_TIMEOUT && rmi_now() - order->busy_since < BUSY_TIMERS_PATIENCE;
+    order->overdue &= *out_more || order->timers_busy;
+    return status == RM_TIMEOUT ? RM_OK : status;
 }
 
 rm_status rmi_claim_run(rmi_store *store, rmi_claim_order *order)
 {
+    bool timers_left = false;
     order->request.queue = &order->queue;
     order->request.owner = store->database.owner;
     order->request.max_id = INT64_MAX - 1;
     if (order->within == NULL) {
         RMI_TRY(rmi_refuse_own_write_lock(store));
         RMI_TRY(rmi_owner_ensure(store));
+        if (order->interrupted)
+            RMI_TRY(rmi_owner_check_in(store));
+        order->interrupted = false;
+        order->arrived &= order->restores == store->restores;
         if (!order->arrived)
             RMI_TRY(arrive(store, order));
+        RMI_TRY(catch_up(store, order, &timers_left));
     } else {
         RMI_TRY(rmi_owner_lock(store));
     }
@@ -210,11 +236,17 @@ rm_status rmi_claim_run(rmi_store *store, rmi_claim_order *order)
             RMI_TRY(rmi_catalog_reload(store, RMI_IMPATIENT | RMI_NO_RECONNECT, &order->queue));
         if (order->queue.options.receive_inhibited)
             return RM_INHIBITED;
+        if (order->queue.options.grouped && order->feed->scan != NULL)
+            return rmi_refuse_selector(&order->queue);
         rm_status status = order->within != NULL ? claim_within(store, order) : claim_alone(store, order);
         if (status == RM_OK && order->feed->scan != NULL)
             rmi_scan_forget(order->feed->scan, &order->result.rows);
         if (status != RM_OK)
             rmi_rows_free(&order->result.rows);
+        order->result.look_again |= timers_left || order->timers_busy;
+        if (order->timers_busy && order->result.rows.count == 0 &&
+            (status == RM_OK || status == RM_NO_MESSAGE))
+            return RM_TIMEOUT;
         /* Receiving is how room is made, and fewer rows need less of it in the database's log. */
         if (status == RM_DISK_FULL && order->request.wanted > 1)
             order->request.wanted /= 2;

@@ -13,6 +13,7 @@
  *   {now}                       the database's clock, in milliseconds since 1970
  *   {lock} {skip_locked}        end a SELECT that locks its rows, waiting or passing over
  *   {by_key}                    follows rm_message where the primary key must be the index used
+ *   {from_by_key}               optional: the same for "FROM rm_message" in a DELETE
  *   {by_time}                   optional: the same for the index on wake_at
  *   {or_ignore} {on_conflict}   see rmi_insert_new()
  *   {owner_locked}              1 if the session lock of rm_owner o is held
@@ -32,6 +33,8 @@
  *   {unindexed}                 keeps a sort from using an index
  *   {inline_body}               a small body, to save fetching it
  */
+
+#define RMI_GATE_TRY_SQL "SELECT 1 FROM rm_queue_gate WHERE queue_id = ? {skip_locked}"
 
 /* Outcomes that never reach the application as they are. */
 #define RMI_STALE ((rm_status)100)      /* a queue's definition has changed; nothing was written */
@@ -152,10 +155,12 @@ rm_status rmi_changes_add(rmi_changes *changes, rmi_range range);
 /* A queue in a poll. The version is 0 if it is gone. */
 typedef struct rmi_watch {
     int64_t queue, version;
+    int64_t generation; /* changes when a cursor that is not brought up to date may soon be of no use */
     bool news;
 } rmi_watch;
 
-/* Reads rows of (queue, version, news) into sorted watches, and a row for queue 0 into @p place. */
+/* Reads rows of (queue, version, news, generation) into sorted watches, and a row for queue 0 into @p place.
+ */
 rm_status rmi_watches_read(rmi_link *link, rmi_watch *watches, size_t count, rmi_buffer *place);
 
 /* Queues share 32 bits in the doorbell. */
@@ -252,8 +257,14 @@ struct rmi_driver {
     const char *last_id_sql, *set_last_id_sql;
 
     /* ---- Rows. */
-    /* Lock a queue, shared and alone, and then give its version: none or NULL if it is gone. */
-    const char *gate_sql, *gate_alone_sql;
+    /* Locks a queue's gate, shared, and then gives the queue's version: none or NULL if it is gone. */
+    const char *gate_sql;
+    /* Locks it alone. */
+    const char *gate_alone_sql;
+    /* Optional: gives 1 if it could lock it alone at once. By default it is a row of rm_queue_gate. */
+    const char *gate_try_sql;
+    /* Optional: gives 1 if each statement of the open transaction sees all that was committed before it. */
+    const char *reads_committed_sql;
     /* Optional: write a batch in one statement, within a transaction and as a whole one. RMI_STALE leaves the
      * transaction sound. */
     rmi_write_function write, write_alone;
@@ -263,6 +274,8 @@ struct rmi_driver {
     bool (*fits)(const rmi_batch *batch);
     rmi_set_sql delete_rows, restamp_rows;
     const rmi_list_sql *lists; /* optional */
+    /* Optional: these delete up to ?2 rows whose time is at most ?1, passing over locked ones. */
+    const char *prune_keys_sql, *prune_kept_sql;
 
     /* ---- Optional, all or none: floors that the driver proves in its own way. */
     rm_status (*claim)(rmi_link *link, const rmi_claim_request *request, rmi_claim_result *result);

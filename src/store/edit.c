@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/group.h"
 #include "store/internal.h"
 
 /* The delivery count tells a row from itself after a claim and a return that we did not see. */
@@ -28,19 +29,11 @@ rmi_placement rmi_placement_of(const rmi_row *row)
         .queue = row->key.queue, .deliveries = row->deliveries, .suspect = row->suspect, .fate = row->fate};
 }
 
-static int64_t lane_for(const rmi_row *row, const rmi_queue *target, const rmi_placement *placement)
-{
-    bool moves = target->id != row->key.queue;
-    if (target->options.grouped && row->group_lane != 0 && (moves || row->key.lane == row->group_lane))
-        return row->group_lane;
-    return placement->delay_ms > 0 ? RMI_DELAYED_LANE : rmi_ready_lane(row->stored.priority);
-}
-
-/* Rows of one lane that are alike, and on their way to being ready in one queue. */
+/* Rows of one lane that are alike, and on their way to being ready, or to their groups, in one queue. */
 typedef struct rmi_convoy {
     struct convoy_terms {
         int64_t queue, lane, token, deliveries; /* as they are */
-        int64_t new_queue, new_deliveries, suspect, expires;
+        int64_t new_queue, new_deliveries, suspect, expires, to_groups;
     } terms;
     char *fate;
     rmi_list rows;
@@ -54,18 +47,18 @@ static rm_status send_convoy(rmi_tx *tx, rmi_convoy *convoy)
     int64_t count = 0;
     RMI_TRY(rmi_list_check(&convoy->rows));
     if (convoy->rows.count > 0)
-        RMI_TRY(rmi_execute(tx->link,
-                            "UPDATE {listed} SET queue_id = ?6, lane = " RMI_READY_LANE
-                            ", token = 0, deliveries = ?7, suspect = ?8, fate = ?9, due_at = NULL, "
-                            "expires_at = CASE WHEN ?10 = 1 THEN expires_at END, wake_at = CASE WHEN ?10 = 1 "
-                            "THEN expires_at END "
-                            "WHERE {is_listed} AND lane + 0 = ?1 AND token = ?4 AND deliveries = ?5",
-                            RMI_ARGS(rmi_int(terms->lane), rmi_int(terms->queue),
-                                     rmi_list_argument(&convoy->rows), rmi_int(terms->token),
-                                     rmi_int(terms->deliveries), rmi_int(terms->new_queue),
-                                     rmi_int(terms->new_deliveries), rmi_int(terms->suspect),
-                                     rmi_text(convoy->fate), rmi_int(terms->expires)),
-                            &count));
+        RMI_TRY(rmi_execute(
+            tx->link,
+            "UPDATE {listed} SET queue_id = ?6, lane = CASE WHEN ?11 = 1 THEN group_lane ELSE " RMI_READY_LANE
+            " END, token = 0, deliveries = ?7, suspect = ?8, fate = ?9, due_at = NULL, "
+            "expires_at = CASE WHEN ?10 = 1 THEN expires_at END, wake_at = CASE WHEN ?10 = 1 "
+            "THEN expires_at END "
+            "WHERE {is_listed} AND lane + 0 = ?1 AND token = ?4 AND deliveries = ?5",
+            RMI_ARGS(rmi_int(terms->lane), rmi_int(terms->queue), rmi_list_argument(&convoy->rows),
+                     rmi_int(terms->token), rmi_int(terms->deliveries), rmi_int(terms->new_queue),
+                     rmi_int(terms->new_deliveries), rmi_int(terms->suspect), rmi_text(convoy->fate),
+                     rmi_int(terms->expires), rmi_int(terms->to_groups)),
+            &count));
     if ((size_t)count != convoy->rows.count)
         return rmi_fail(RM_ROLLED_BACK, "messages keep being consumed, claimed or moved meanwhile");
     rmi_list_clear(&convoy->rows);
@@ -77,11 +70,13 @@ static bool is_same_text(const char *a, const char *b)
     return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
 
-static rm_status join_convoy(rmi_tx *tx, const rmi_row *row, const rmi_placement *placement, bool expires)
+static rm_status join_convoy(rmi_tx *tx, const rmi_row *row, const rmi_placement *placement, bool expires,
+                             bool to_group)
 {
     rmi_convoy *convoy = tx->convoy;
-    struct convoy_terms terms = {row->key.queue,   row->key.lane,         row->token,         row->deliveries,
-                                 placement->queue, placement->deliveries, placement->suspect, expires};
+    struct convoy_terms terms = {row->key.queue,     row->key.lane,    row->token,
+                                 row->deliveries,    placement->queue, placement->deliveries,
+                                 placement->suspect, expires,          to_group};
     char *fate = NULL;
     if (placement->fate != NULL)
         RMI_TRY(rmi_fate_encode(placement->fate, &fate));
@@ -113,16 +108,14 @@ rm_status rmi_edit_in_convoys(rmi_tx *tx, rmi_step edits, void *context)
 static rm_status write_placement(rmi_tx *tx, const rmi_row *row, int64_t lane, const rmi_placement *placement)
 {
     bool expires = row->expires != RMI_NEVER && !placement->never_expires;
-    if (tx->convoy != NULL && lane < RMI_READY_LANES)
-        return join_convoy(tx, row, placement, expires);
+    if (tx->convoy != NULL && lane != RMI_DELAYED_LANE)
+        return join_convoy(tx, row, placement, expires, lane > RMI_DELAYED_LANE);
     int64_t now = 0;
     if (expires || placement->delay_ms > 0)
         RMI_TRY(rmi_ledger_now(tx, &now));
     int64_t expires_at = expires ? now + (row->expires - rmi_now()) / RMI_MS : 0;
     int64_t due_at = placement->delay_ms > 0 ? now + placement->delay_ms : 0;
-    int64_t wake_at = lane > RMI_DELAYED_LANE                            ? 0
-                      : due_at != 0 && (!expires || due_at < expires_at) ? due_at
-                                                                         : expires_at;
+    int64_t wake_at = due_at != 0 && (!expires || due_at < expires_at) ? due_at : expires_at;
     if (wake_at != 0)
         rmi_news_add_timer(&tx->news, wake_at - now);
 
@@ -153,13 +146,27 @@ static rm_status set_block(rmi_tx *tx, int64_t queue, int64_t id, bool blocks)
 rm_status rmi_edit_place(rmi_tx *tx, const rmi_row *row, const rmi_placement *placement)
 {
     const rmi_queue *source, *target;
+    if (placement->may_refuse)
+        RMI_TRY(rmi_ledger_prepare_enter(tx, placement->queue));
     RMI_TRY(rmi_ledger_prepare_leave(tx, row));
     RMI_TRY(rmi_ledger_queue(tx, row->key.queue, &source));
     RMI_TRY(rmi_ledger_queue(tx, placement->queue, &target));
-    rmi_key key = {target->id, lane_for(row, target, placement), row->key.id};
-    if (key.lane > RMI_DELAYED_LANE)
-        RMI_TRY(rmi_ledger_group(tx, key.queue, key.lane));
+    bool was_head = false, in_group = target->options.grouped && row->group_lane != 0;
+    if (source->options.grouped && row->group_lane != 0)
+        RMI_TRY(rmi_group_is_head(tx, source->id, row->group_lane, row->key.id, &was_head));
+    rmi_key key = {target->id, rmi_ready_lane(row->stored.priority), row->key.id};
+    if (placement->delay_ms > 0)
+        key.lane = RMI_DELAYED_LANE;
+    else if (in_group && (source != target || !was_head))
+        key.lane = row->group_lane;
+    if (in_group)
+        RMI_TRY(rmi_ledger_group(tx, key.queue, row->group_lane));
     RMI_TRY(write_placement(tx, row, key.lane, placement));
+    if (key.lane > RMI_DELAYED_LANE)
+        RMI_TRY(rmi_group_enter(tx, key));
+    /* A head that is moved while it backs off stays ahead of its successors. */
+    else if (in_group && was_head)
+        RMI_TRY(rmi_group_offer_head(tx, key.queue, row->group_lane, key.id));
 
     bool holds = placement->fate != NULL && placement->fate->holds;
     if (!holds)
@@ -167,7 +174,7 @@ rm_status rmi_edit_place(rmi_tx *tx, const rmi_row *row, const rmi_placement *pl
     if (source != target) {
         bool holds_source = holds && placement->fate->origin_queue == source->id;
         RMI_TRY(rmi_ledger_leave(tx, row, holds_source));
-        RMI_TRY(rmi_ledger_enter(tx, key, placement->may_refuse));
+        RMI_TRY(rmi_ledger_enter(tx, key.queue, placement->may_refuse));
         if (holds_source && source->options.serial)
             RMI_TRY(set_block(tx, source->id, key.id, true));
     } else if (source->options.serial) {
@@ -206,7 +213,7 @@ static rm_status find_dead_queue(rmi_tx *tx, const rmi_queue *source, bool alrea
     return RM_OK;
 }
 
-rm_status rmi_edit_bury(rmi_tx *tx, const rmi_row *row, const char *reason, const char *error)
+static rm_status bury(rmi_tx *tx, const rmi_row *row, const char *reason, const char *error, bool may_hold)
 {
     const rmi_queue *source;
     RMI_TRY(rmi_ledger_queue(tx, row->key.queue, &source));
@@ -223,7 +230,8 @@ rm_status rmi_edit_bury(rmi_tx *tx, const rmi_row *row, const char *reason, cons
         const rm_queue_options *options = &source->options;
         fate.origin_queue = source->id;
         fate.deliveries = row->deliveries - (row->expired ? 1 : 0);
-        fate.holds = !options->skip_dead && (options->serial || (options->grouped && row->group_lane != 0));
+        fate.holds = may_hold && !options->skip_dead &&
+                     (options->serial || (options->grouped && row->group_lane != 0));
         rmi_text_copy(fate.origin_name, sizeof fate.origin_name, source->name);
         rmi_text_copy(fate.reason, sizeof fate.reason, reason);
     }
@@ -234,9 +242,15 @@ rm_status rmi_edit_bury(rmi_tx *tx, const rmi_row *row, const char *reason, cons
     return RM_OK;
 }
 
+rm_status rmi_edit_bury(rmi_tx *tx, const rmi_row *row, const char *reason, const char *error)
+{
+    return bury(tx, row, reason, error, true);
+}
+
+/* Its sender has said that nobody need wait for it, so it holds up no successor. */
 rm_status rmi_edit_expire(rmi_tx *tx, const rmi_row *row)
 {
-    RMI_TRY(row->stored.persistent ? rmi_edit_bury(tx, row, "expired", NULL) : rmi_edit_remove(tx, row));
+    RMI_TRY(row->stored.persistent ? bury(tx, row, "expired", NULL, false) : rmi_edit_remove(tx, row));
     tx->news.expired++;
     return RM_OK;
 }

@@ -10,7 +10,8 @@
 
 enum {
     WORTH_SAVING = 256, /* ids that a floor must gain to be written */
-    NOTICES_KEPT = 1024
+    NOTICES_KEPT = 1024,
+    WIDEST_GAP = 16 /* ids between two changes that are read as one */
 };
 
 typedef struct head {
@@ -121,8 +122,7 @@ static rm_status prove(rmi_link *link, int64_t queue, const int64_t *firsts, int
     if (highest == *horizon)
         return RM_OK;
     /* In this order: the sender of any lower id held the gate before the highest one was visible. */
-    RMI_TRY(rmi_query_int(link, "SELECT 1 FROM rm_queue WHERE id = ? {skip_locked}", RMI_ARGS(rmi_int(queue)),
-                          0, &gate_is_free));
+    RMI_TRY(rmi_query_int(link, RMI_GATE_TRY_SQL, RMI_ARGS(rmi_int(queue)), 0, &gate_is_free));
     *horizon = gate_is_free ? highest : *horizon;
     return RM_OK;
 }
@@ -183,13 +183,10 @@ rm_status rmi_floor_claim(rmi_tx *tx, const rmi_claim_request *request, rmi_clai
             continue;
         /* A snapshot rather than a locking read, which could skip an uncommitted row and take its successor.
          */
-        rmi_query(
-            link,
-            "SELECT " RMI_ROW_COLUMNS " FROM rm_message {by_key} "
-            "WHERE queue_id = ?2 AND lane = ?3 AND id >= ?4 AND id <= ?5 AND token = 0 ORDER BY id LIMIT ?6",
-            RMI_ARGS(rmi_int(request->inline_bytes), rmi_int(queue), rmi_int(lane),
-                     rmi_int(state.floors[lane]), rmi_int(request->max_id),
-                     rmi_int((int64_t)(request->wanted - result->rows.count))));
+        rmi_query(link, RMI_READY_IN_RANGE,
+                  RMI_ARGS(rmi_int(request->inline_bytes), rmi_int(queue), rmi_int(lane),
+                           rmi_int(state.floors[lane]), rmi_int(request->max_id),
+                           rmi_int((int64_t)(request->wanted - result->rows.count))));
         RMI_TRY(rmi_rows_read(link, queue, 0, &result->rows));
     }
     return rmi_claim_stamp(tx, request, result);
@@ -202,17 +199,23 @@ rm_status rmi_changes_add(rmi_changes *changes, rmi_range range)
     return RM_OK;
 }
 
-rm_status rmi_floor_changes(rmi_link *link, int64_t queue, rmi_cursor *cursor, rmi_changes *out)
+static rm_status floor_changes(rmi_link *link, int64_t queue, rmi_cursor *cursor, rmi_changes *out)
 {
     int64_t floors[RMI_READY_LANES], firsts[RMI_READY_LANES];
     for (int64_t lane = 0; lane < RMI_READY_LANES; lane++) {
-        RMI_TRY(rmi_changes_add(out, (rmi_range){lane, cursor->horizon + 1, INT64_MAX}));
         floors[lane] = cursor->used_lanes >> lane & 1 ? cursor->horizon + 1 : 0;
     }
     RMI_TRY(rmi_floor_firsts(link, queue, floors, firsts));
-    for (size_t lane = 0; lane < RMI_READY_LANES; lane++)
-        cursor->used_lanes |= (unsigned)(firsts[lane] != 0) << lane;
+    int64_t old_horizon = cursor->horizon;
     RMI_TRY(prove(link, queue, firsts, &cursor->horizon));
+    /* The proof holds only for what is read after it. */
+    if (cursor->horizon != old_horizon)
+        RMI_TRY(rmi_floor_firsts(link, queue, floors, firsts));
+    for (int64_t lane = 0; lane < RMI_READY_LANES; lane++) {
+        cursor->used_lanes |= (unsigned)(firsts[lane] != 0) << lane;
+        if (firsts[lane] != 0)
+            RMI_TRY(rmi_changes_add(out, (rmi_range){lane, old_horizon + 1, INT64_MAX}));
+    }
     out->skip_to = cursor->horizon + 1;
     rmi_query(link,
               "SELECT generation, lane, low_id, high_id FROM rm_notice WHERE queue_id = ? AND generation > ? "
@@ -225,6 +228,36 @@ rm_status rmi_floor_changes(rmi_link *link, int64_t queue, rmi_cursor *cursor, r
         cursor->generation = generation;
     }
     return rmi_finish(link);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const rmi_range *a = left, *b = right;
+    return rmi_key_compare(&(rmi_key){0, a->lane, a->low}, &(rmi_key){0, b->lane, b->low});
+}
+
+/* Each range costs a statement, and each commit makes one. */
+static void join_ranges(rmi_changes *changes)
+{
+    size_t kept = 0;
+    if (changes->count > 1)
+        qsort(changes->ranges, changes->count, sizeof(rmi_range), by_start);
+    for (size_t i = 0; i < changes->count; i++) {
+        rmi_range next = changes->ranges[i], *last = kept == 0 ? NULL : &changes->ranges[kept - 1];
+        if (last == NULL || last->lane != next.lane || next.low - last->high > WIDEST_GAP)
+            changes->ranges[kept++] = next;
+        else if (next.high > last->high)
+            last->high = next.high;
+    }
+    changes->count = kept;
+}
+
+rm_status rmi_changes_read(rmi_tx *tx, int64_t queue, rmi_cursor *cursor, rmi_changes *out)
+{
+    const rmi_driver *driver = tx->database->driver;
+    RMI_TRY((driver->changes != NULL ? driver->changes : floor_changes)(tx->link, queue, cursor, out));
+    join_ranges(out);
+    return RM_OK;
 }
 
 static int by_queue(const void *left, const void *right)
@@ -240,6 +273,7 @@ rm_status rmi_watches_read(rmi_link *link, rmi_watch *watches, size_t count, rmi
         rmi_watch row = {.queue = rmi_read_int(link)};
         row.version = rmi_read_int(link);
         row.news = rmi_read_int(link) != 0;
+        row.generation = rmi_read_int(link);
         rmi_watch *watch = bsearch(&row, watches, count, sizeof row, by_queue);
         const char *text = row.queue == 0 ? rmi_read_text(link) : NULL;
         if (watch != NULL)
@@ -255,10 +289,10 @@ rm_status rmi_watches_read(rmi_link *link, rmi_watch *watches, size_t count, rmi
 rm_status rmi_floor_poll(rmi_link *link, rmi_watch *watches, size_t count, rmi_buffer *place)
 {
     rmi_buffer sql = {0};
-    rmi_buffer_add_text(&sql,
-                        "SELECT queue_id, version, CASE WHEN EXISTS (SELECT 1 FROM rm_message {by_key} WHERE "
-                        "queue_id = h.queue_id AND lane < 10 AND token = 0) THEN 1 ELSE 0 END FROM rm_head h "
-                        "WHERE queue_id IN (0");
+    rmi_buffer_add_text(
+        &sql, "SELECT queue_id, version, CASE WHEN EXISTS (SELECT 1 FROM rm_message {by_key} WHERE "
+              "queue_id = h.queue_id AND lane < 10 AND token = 0) THEN 1 ELSE 0 END, 0 FROM rm_head h "
+              "WHERE queue_id IN (0");
     for (size_t i = 0; i < count; i++) {
         rmi_buffer_add(&sql, ",", 1);
         rmi_buffer_add_int(&sql, watches[i].queue);

@@ -8,7 +8,8 @@
 
 enum { FEWEST_TOGETHER = 3 };
 
-/* A group has a row for as long as it has messages. Only its head is outside the group's lane. */
+/* A group has a row for as long as it has messages. Only its head is outside the group's lane. An arrival or
+ * a delayed message has not joined it yet. */
 typedef struct rmi_group {
     struct {
         int64_t queue, lane;
@@ -17,7 +18,7 @@ typedef struct rmi_group {
     bool changed;
     /* Of a new head that is still in the group's lane. */
     bool rising;
-    int64_t ready_lane, due_in, expires_in;
+    int64_t ready_lane, expires_in;
     UT_hash_handle hh;
 } rmi_group;
 
@@ -141,6 +142,23 @@ rm_status rmi_group_leave(rmi_tx *tx, int64_t queue, int64_t lane, int64_t id)
     return RM_OK;
 }
 
+rm_status rmi_group_is_head(rmi_tx *tx, int64_t queue, int64_t lane, int64_t id, bool *out)
+{
+    rmi_group *group;
+    RMI_TRY(lock_one(tx, queue, lane, &group));
+    *out = group->head == id;
+    return RM_OK;
+}
+
+rm_status rmi_group_offer_head(rmi_tx *tx, int64_t queue, int64_t lane, int64_t id)
+{
+    rmi_group *group;
+    RMI_TRY(lock_one(tx, queue, lane, &group));
+    group->changed |= group->head == 0;
+    group->head = group->head == 0 ? id : group->head;
+    return RM_OK;
+}
+
 rm_status rmi_group_enter(rmi_tx *tx, rmi_key key)
 {
     rmi_group *group;
@@ -150,53 +168,48 @@ rm_status rmi_group_enter(rmi_tx *tx, rmi_key key)
     return RM_OK;
 }
 
-#define HEAD_COLUMNS "id, priority, due_at - {now}, expires_at - {now}"
+#define HEAD_COLUMNS "id, priority, expires_at - {now}"
 
 static void read_head(rmi_link *link, rmi_group *group)
 {
     group->head = rmi_read_int(link);
     group->ready_lane = rmi_ready_lane((int)rmi_read_int(link));
-    group->due_in = rmi_read_int(link);
     group->expires_in = rmi_read_int_or(link, INT64_MAX);
     group->floor = group->head + 1;
     group->changed = group->rising = true;
 }
 
-static bool is_due_first(const rmi_group *group)
-{
-    return group->due_in > 0 && group->due_in < group->expires_in;
-}
-
 static rm_status announce_head(rmi_tx *tx, const rmi_group *group)
 {
-    if (is_due_first(group) || group->expires_in != INT64_MAX)
-        rmi_news_add_timer(&tx->news, is_due_first(group) ? group->due_in : group->expires_in);
+    if (group->expires_in != INT64_MAX)
+        rmi_news_add_timer(&tx->news, group->expires_in);
     rmi_news_add(&tx->news, group->key.queue);
     /* Plain floors never rise on a grouped queue, so that no commit has to lock the queue's head. */
-    if (group->due_in > 0 || tx->database->driver->notice_sql == NULL)
+    if (tx->database->driver->notice_sql == NULL)
         return RM_OK;
     return rmi_ledger_notice(tx, (rmi_key){group->key.queue, group->ready_lane, group->head});
 }
 
-#define RAISE_HEAD(wake_at) \
-    "UPDATE rm_message SET lane = ?, wake_at = " wake_at " WHERE queue_id = ? AND lane = ? AND id = ?"
-
 static rm_status raise_head(rmi_tx *tx, const rmi_group *group)
 {
-    RMI_TRY(rmi_execute(tx->link, is_due_first(group) ? RAISE_HEAD("due_at") : RAISE_HEAD("expires_at"),
-                        RMI_ARGS(rmi_int(group->due_in > 0 ? RMI_DELAYED_LANE : group->ready_lane),
-                                 rmi_int(group->key.queue), rmi_int(group->key.lane), rmi_int(group->head)),
-                        NULL));
+    RMI_TRY(rmi_execute(
+        tx->link,
+        "UPDATE rm_message SET lane = ?, wake_at = expires_at WHERE queue_id = ? AND lane = ? AND id = ?",
+        RMI_ARGS(rmi_int(group->ready_lane), rmi_int(group->key.queue), rmi_int(group->key.lane),
+                 rmi_int(group->head)),
+        NULL));
     return announce_head(tx, group);
 }
 
+/* Rows in a group's lane need no lock of their own: whoever changes one has locked its group. A locking read
+ * could also wait for the uncommitted row that follows the lane. */
 static rm_status finish_one(rmi_tx *tx, rmi_group *group)
 {
     rmi_link *link = tx->link;
     if (group->head == 0) {
         rmi_query(link,
                   "SELECT " HEAD_COLUMNS " FROM rm_message {by_key} "
-                  "WHERE queue_id = ? AND lane = ? AND id >= ? ORDER BY id LIMIT 1 {lock}",
+                  "WHERE queue_id = ? AND lane = ? AND id >= ? ORDER BY id LIMIT 1",
                   RMI_ARGS(rmi_int(group->key.queue), rmi_int(group->key.lane), rmi_int(group->floor)));
         if (rmi_next(link))
             read_head(link, group);
@@ -239,7 +252,6 @@ static void read_listed_head(rmi_link *link, void *listed)
 #define EACH_GROUP(group, first, end) \
     for (rmi_group * (group) = (first); (group) != (end); (group) = (group)->hh.next)
 
-/* The rows need no lock of their own: whoever changes one has locked its group. */
 static rm_status raise_heads(rmi_tx *tx, rmi_group *first, const rmi_group *end)
 {
     listed_groups listed = {tx, first->key.queue};
@@ -257,10 +269,10 @@ static rm_status raise_heads(rmi_tx *tx, rmi_group *first, const rmi_group *end)
     RMI_TRY(rmi_list_query(tx->link, "SELECT lane, " HEAD_COLUMNS " FROM {listed} WHERE {is_listed}",
                            listed.queue, &tx->list, read_listed_head, &listed));
     EACH_GROUP (group, first, end) {
-        if (group->rising)
-            RMI_TRY(group->due_in > 0 ? raise_head(tx, group) : announce_head(tx, group));
-        if (group->rising && group->due_in <= 0)
-            rmi_list_add(&tx->list, group->key.lane, group->head, 0);
+        if (!group->rising)
+            continue;
+        RMI_TRY(announce_head(tx, group));
+        rmi_list_add(&tx->list, group->key.lane, group->head, 0);
     }
     return rmi_list_execute(
         tx->link, "UPDATE {listed} SET lane = " RMI_READY_LANE ", wake_at = expires_at WHERE {is_listed}",

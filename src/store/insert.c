@@ -41,7 +41,8 @@ static void fill_arguments(const rmi_send *send, int64_t now, size_t columns, rm
                                        rmi_int_or_null(send->correlation),
                                        deadline(now, send->ttl_ms),
                                        deadline(now, send->delay_ms),
-                                       deadline(now, rmi_send_wake_ms(send))};
+                                       rmi_send_is_arrival(send) ? rmi_int(RMI_ARRIVAL_TIME)
+                                                                 : deadline(now, rmi_send_wake_ms(send))};
     for (size_t i = 0; i < columns - 1; i++)
         out[i] = all[i];
     out[columns - 1] = body == NULL ? rmi_bytes(NULL, 0) : rmi_bytes(body->data, body->size);

@@ -31,12 +31,12 @@ struct rmi_store {
     atomic_size_t references; /* the opener's, and one for each feed */
     atomic_bool closed;
     rmi_pool pool;
-    rmi_worker keeper, heart, courier, doorman, watchdog;
+    rmi_worker keeper, heart, courier, doorman, watchdog, sifter;
     struct {
         atomic_uint_fast64_t sent, acknowledged, returned, dead_lettered, expired, duplicates, recovered;
         atomic_uint_fast64_t commits, writes, claims, dropped_replies;
     } counters;
-    _Atomic int64_t last_receipt, last_claim, last_temporary;
+    _Atomic int64_t last_receipt, last_claim, last_temporary, last_departure;
     atomic_bool only_monitors; /* has been denied rm_record */
     _Atomic rm_status reported_trouble;
     _Atomic rmi_time trouble_seen_at;
@@ -72,7 +72,11 @@ struct rmi_store {
     struct {
         pthread_mutex_t mutex;
         rmi_link *link;
-        bool had_outage, was_retired;
+        bool had_outage, was_retired, went_back;
+        _Atomic int64_t beats; /* the last that the database took */
+        rmi_time written_at;
+        _Atomic int64_t stop_token;
+        uint64_t claims_at_beat;
         atomic_bool locked, registered, beats_fast;
         _Atomic rmi_time last_beat, grace_until, poll_at, echo_at;
         rmi_time survey_at;
@@ -81,11 +85,23 @@ struct rmi_store {
         char *client_id;
     } owner;
 
+    /* survey.c */
+    struct {
+        _Atomic rmi_time last, writable_since, connectable_since;
+    } probes;
+
+    /* restore.c */
+    atomic_uint_fast64_t restores, restores_recovered;
+
     /* keeper.c and its chores */
     pthread_mutex_t litter_mutex;
     rmi_litter litter;
     _Atomic rmi_time litter_at, timers_at, recovery_at;
     rmi_time tidy_at;
+    struct {
+        struct rmi_stall *items;
+        size_t count, capacity;
+    } stalls;
     pthread_mutex_t loans_mutex; /* held for a whole pass over the loans; taken before `mutex` */
     atomic_uint loan_probes;     /* odd while the keeper may have a loan's row locked */
     _Atomic rmi_time loans_at, returns_at;
@@ -93,7 +109,9 @@ struct rmi_store {
     /* Guards the stations and all that they hold, and the rest of this struct. */
     pthread_mutex_t mutex;
     struct rmi_station *stations;
+    struct rmi_claim *claims;
     atomic_size_t live_claims;
+    atomic_uint_fast64_t claims_begun;
     rmi_rows deferred; /* returns that the database has not taken yet */
     rmi_rows loans;    /* acknowledged in a transaction whose end we do not see */
     struct rmi_claim *doubtful_claims;
@@ -158,7 +176,8 @@ void rmi_queue_read(rmi_link *link, rmi_queue *out);
 rm_status rmi_catalog_load(rmi_tx *tx, const char *name, rmi_queue *out);
 /* The same, but follows one. */
 rm_status rmi_catalog_resolve(rmi_tx *tx, const char *name, rmi_queue *out);
-/* From the cache if that has this version; a version of 0 always reads. */
+/* From the cache if that has this version; a version of 0 always reads. For an application's transaction,
+ * whose snapshot may be old, a link of the library's reads. */
 rm_status rmi_catalog_get(rmi_tx *tx, int64_t id, int64_t version, rmi_queue *out);
 rm_status rmi_catalog_reload(rmi_store *store, unsigned flags, rmi_queue *queue);
 void rmi_catalog_forget(rmi_store *store, const char *name);
@@ -174,7 +193,25 @@ static inline bool rmi_queue_is_plain(const rmi_queue *queue)
 
 /* ---- queue.c */
 
-rm_status rmi_queue_drop_temporaries(rmi_tx *tx, int64_t owner);
+/* Deletes an owner's temporary queues, one in each transaction, until @p deadline. It passes over those that
+ * an open transaction is writing to. @p if_retired: only while the owner is still taken for dead. */
+rm_status rmi_queue_drop_temporaries(rmi_store *store, int64_t owner, bool if_retired, rmi_time deadline,
+                                     bool *out_all);
+
+/* ---- queue_list.c */
+
+rm_status rmi_queue_count(rmi_link *link, int64_t queue, int64_t *out_rows, int64_t *out_in_records);
+
+/* ---- depth.c: for the ledger, and queues with a maximum depth. */
+
+/* Waits for the transactions that are sending to the queue, and keeps others waiting. */
+rm_status rmi_depth_lock(rmi_tx *tx, int64_t queue);
+/* The same, and counts new messages, or fails with RM_QUEUE_FULL. */
+rm_status rmi_depth_enter(rmi_tx *tx, const rmi_queue *queue, int64_t count);
+/* Waits for nobody. A negative @p count stands for messages that cannot be refused. */
+rm_status rmi_depth_leave(rmi_tx *tx, int64_t queue, int64_t count);
+/* Counts a queue that nobody else can write to. */
+rm_status rmi_depth_start(rmi_tx *tx, int64_t queue);
 
 /* ---- floor.c: the plain way to skip what has been consumed. */
 
@@ -184,7 +221,12 @@ rm_status rmi_floor_lower(rmi_tx *tx, int64_t queue, rmi_range range);
 rm_status rmi_floor_firsts(rmi_link *link, int64_t queue, const int64_t *floors, int64_t *out_firsts);
 rm_status rmi_floor_peek(rmi_link *link, const rmi_queue *queue, bool *out_any);
 rm_status rmi_floor_claim(rmi_tx *tx, const rmi_claim_request *request, rmi_claim_result *result);
-rm_status rmi_floor_changes(rmi_link *link, int64_t queue, rmi_cursor *cursor, rmi_changes *out);
+/* By the driver's way, if it has one. */
+rm_status rmi_changes_read(rmi_tx *tx, int64_t queue, rmi_cursor *cursor, rmi_changes *out);
+/* Takes the size of an inline body, the queue, the lane, the lowest and highest id, and a limit. */
+#define RMI_READY_IN_RANGE                                 \
+    "SELECT " RMI_ROW_COLUMNS " FROM rm_message {by_key} " \
+    "WHERE queue_id = ?2 AND lane = ?3 AND id >= ?4 AND id <= ?5 AND token = 0 ORDER BY id LIMIT ?6"
 rm_status rmi_floor_poll(rmi_link *link, rmi_watch *watches, size_t count, rmi_buffer *place);
 
 /* ---- scan.c */
@@ -210,31 +252,44 @@ void rmi_references_drop(const rmi_store *store);
 rmi_time rmi_keeper_step(rmi_store *store);
 /* Brings a chore's time forward and wakes the keeper for it. */
 void rmi_keeper_schedule(rmi_store *store, _Atomic rmi_time *chore_at, rmi_time when);
-/* Prunes for everybody, if nobody has lately. */
-rm_status rmi_tidy(rmi_store *store);
+/* Does this connection's share of the chores as it closes, since it may have lived for only a moment. */
+void rmi_keeper_finish(rmi_store *store);
+
+enum { RMI_TIDY_EVERY_MS = 10000, RMI_PRUNE_BATCH = 5000 };
+/* Prunes one batch for everybody, and looks when the timers are due. */
+rm_status rmi_tidy(rmi_store *store, bool *out_more);
 
 void rmi_litter_add(rmi_store *store, rmi_runs *runs, int64_t number);
 void rmi_litter_count(rmi_store *store, int64_t queue, int64_t sent, int64_t consumed);
 rm_status rmi_litter_clear(rmi_store *store);
 void rmi_litter_free(rmi_litter *litter);
 
-/* Ends a select list, and its statement. */
-#define RMI_NEXT_TIMER                                                                            \
-    "(SELECT {min:}(wake_at) FROM rm_message {by_time:} WHERE wake_at IS NOT NULL AND token = 0 " \
+/* How soon the first timer is whose time meets the condition. Ends a select list, and its statement. */
+#define RMI_NEXT_TIMER(condition)                                                                   \
+    "(SELECT {min:}(wake_at) FROM rm_message {by_time:} WHERE wake_at " condition " AND token = 0 " \
     "{inner_limit:ORDER BY wake_at LIMIT 1}) - {now}{from_nothing:}"
 
-void rmi_timers_expect(rmi_store *store, rmi_time when);
-/* Makes due messages ready and expires old ones, one batch. */
-rm_status rmi_timers_run(rmi_store *store, rmi_time *out_next);
+enum { RMI_TIMER_BATCH = 512 };
 
-/* ---- owner.c and recovery.c: liveness. */
+void rmi_timers_expect(rmi_store *store, rmi_time when);
+/* Does one batch of the timers' work, for the keeper alone. */
+rm_status rmi_timers_run(rmi_store *store, rmi_time *out_next);
+/* Does one batch of one queue's, on any thread. RM_TIMEOUT if another transaction is at it. */
+rm_status rmi_timers_catch_up(rmi_store *store, int64_t queue, bool arrivals_only, bool *out_more);
+
+/* ---- owner.c, survey.c and recovery.c: liveness. */
 
 /* How long owners get to come back after a restart or an outage. */
 #define RMI_GRACE (5000 * RMI_MS)
 
+/* How long the database must have let an owner speak before its silence counts. */
+#define RMI_DOUBT (500 * RMI_MS)
+
 /* Before claiming: makes sure that others can tell this connection is alive, and when it no longer is. */
 rm_status rmi_owner_ensure(rmi_store *store);
-/* The same for an owner of a temporary queue or a client id. */
+/* Beats now, which shows whether the database has gone back in time. */
+rm_status rmi_owner_check_in(rmi_store *store);
+/* As rmi_owner_ensure(), for an owner of a temporary queue or a client id. */
 rm_status rmi_owner_settle_in(rmi_store *store);
 /* Only the lock, for a thread that cannot write now. */
 rm_status rmi_owner_lock(rmi_store *store);
@@ -242,13 +297,23 @@ rm_status rmi_owner_register(rmi_tx *tx, void *unused);
 rmi_time rmi_heart_step(rmi_store *store);
 void rmi_owner_leave(rmi_store *store);
 
+/* An owner that may be dead. */
+typedef struct rmi_absentee {
+    int64_t owner, process;
+    bool crashed;       /* rather than silent */
+    bool retired;       /* has been taken for dead already */
+    rmi_time dead_at;   /* unless it is heard from first */
+    rmi_time silent_at; /* the same, if its lock is left out of account */
+} rmi_absentee;
+
+static inline bool rmi_died_together(const rmi_absentee *a, const rmi_absentee *b)
+{
+    return a != b && a->process == b->process && a->crashed && b->crashed && !a->retired && !b->retired;
+}
+
 typedef struct rmi_survey {
-    struct rmi_absentee {
-        int64_t owner;
-        bool crashed;     /* rather than silent */
-        rmi_time dead_at; /* unless it is heard from first */
-    } absentees[32];
-    size_t count;
+    rmi_absentee *absentees; /* release with free() */
+    size_t count, capacity;
     rmi_time next_timer;
     /* Given. Unless it is 0, a holder that has no lock is doubted until it has been heard from since. */
     rmi_time since;
@@ -262,14 +327,31 @@ static inline bool rmi_owner_has_lock(const rmi_database *database)
 
 /* Fills an rmi_survey with the other owners that may be dead. */
 rm_status rmi_survey_step(rmi_tx *tx, void *survey);
-/* Recovers the owners that are dead. Gives the time at which one with messages of @p queue (0: any
- * owner) will be, if its process seems to be gone; else RMI_NEVER. */
+/* The same, but makes sure that it is not the database that keeps them silent. */
+rm_status rmi_survey_run(rmi_store *store, rmi_survey *survey);
+/* Locks an owner's row, so that it cannot beat, and judges it. */
+rm_status rmi_owner_judge(rmi_tx *tx, int64_t owner, rmi_absentee *out, bool *out_dead);
+/* Recovers the messages of @p queue (0: of all) from the owners that are dead. Gives the time to call again
+ * if one that holds such messages seems to be gone; else RMI_NEVER. */
 rm_status rmi_recover(rmi_store *store, int64_t queue, rmi_time since, rmi_time *out_pending,
                       rmi_time *out_next_timer);
-/* Returns, uncounted, the rows of one of our own claims; with token 0, counted, those of all. */
-rm_status rmi_recover_own(rmi_tx *tx, int64_t token, bool *out_some_locked);
+/* Returns the rows of one of our own claims. */
+rm_status rmi_recover_claim(rmi_tx *tx, int64_t token, bool was_delivered, bool *out_some_locked);
+/* Returns, counted, those of all. */
+rm_status rmi_recover_own(rmi_store *store, bool *out_some_locked);
 /* Whether the owner still holds a row of the queue by a claim from @p first_token on. */
 rm_status rmi_owner_holds(rmi_link *link, int64_t owner, int64_t queue, int64_t first_token, bool *out);
+
+/* ---- restore.c */
+
+/* Forgets what was learnt of the database's contents. */
+void rmi_restore_noticed(rmi_store *store);
+/* After that, returns the rows that have come back with claims that this connection had finished. */
+rm_status rmi_restore_recover(rmi_store *store);
+
+/* ---- sift.c */
+
+rmi_time rmi_sifter_step(rmi_store *store);
 
 /* ---- bell.c */
 

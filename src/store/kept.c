@@ -18,7 +18,7 @@ static rm_status keep_run(rmi_tx *tx, rmi_row *const *rows, size_t count, int64_
     rm_status status =
         rmi_execute(tx->link,
                     count > 1 ? KEEP("{listed} WHERE {is_listed}")
-                              : KEEP("rm_message WHERE queue_id = ?2 AND lane = ?5 AND id = ?3"),
+                              : KEEP("rm_message {by_key} WHERE queue_id = ?2 AND lane = ?5 AND id = ?3"),
                     RMI_ARGS(rmi_int(keep_ms), rmi_int(first->key.queue),
                              count > 1 ? rmi_list_argument(&tx->list) : rmi_int(first->key.id),
                              rmi_int(first->token), rmi_int(first->key.lane)),

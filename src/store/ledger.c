@@ -7,8 +7,10 @@
 
 struct rmi_account {
     int64_t id;
-    bool locked, gone, may_refuse;
-    int64_t depth_change;
+    bool locked, gone, depth_locked;
+    enum { ARRIVALS_UNKNOWN, NO_ARRIVALS, SOME_ARRIVALS } arrivals;
+    int64_t entered;                    /* and may still be refused */
+    int64_t left;                       /* less what entered and cannot be refused */
     rmi_range noticed[RMI_READY_LANES]; /* high is 0 for none */
     struct rmi_account *next;
     rmi_queue queue;
@@ -66,6 +68,48 @@ rm_status rmi_ledger_queue(rmi_tx *tx, int64_t id, const rmi_queue **out)
     return RM_OK;
 }
 
+rm_status rmi_ledger_needs_arrival(rmi_tx *tx, int64_t queue, bool *out)
+{
+    struct rmi_account *account;
+    RMI_TRY(lock_account(tx, queue, &account));
+    if (account->arrivals == ARRIVALS_UNKNOWN) {
+        int64_t any = tx->inserts_only;
+        if (!any)
+            RMI_TRY(rmi_query_int(
+                tx->link,
+                "SELECT 1 FROM rm_message {by_time:} WHERE wake_at = ? AND queue_id + 0 = ? LIMIT 1",
+                RMI_ARGS(rmi_int(RMI_ARRIVAL_TIME), rmi_int(queue)), 0, &any));
+        account->arrivals = any ? SOME_ARRIVALS : NO_ARRIVALS;
+    }
+    *out = account->arrivals == SOME_ARRIVALS;
+    return RM_OK;
+}
+
+rm_status rmi_ledger_prepare_enter(rmi_tx *tx, int64_t queue)
+{
+    struct rmi_account *account;
+    RMI_TRY(lock_account(tx, queue, &account));
+    if (account->queue.options.max_depth > 0 && !account->depth_locked)
+        RMI_TRY(rmi_depth_lock(tx, queue));
+    account->depth_locked = true;
+    return RM_OK;
+}
+
+rm_status rmi_ledger_admit(rmi_tx *tx, rmi_row *const *leaving, size_t count)
+{
+    for (struct rmi_account *account = tx->accounts; account != NULL; account = account->next) {
+        int64_t growth = account->queue.options.max_depth > 0 ? account->entered : 0;
+        for (size_t i = 0; i < count && growth > 0; i++)
+            growth -= leaving[i]->key.queue == account->id;
+        if (growth > 0)
+            RMI_TRY(rmi_depth_enter(tx, &account->queue, growth));
+        /* The others take the places of those that leave. */
+        account->left -= account->entered - growth;
+        account->entered = 0;
+    }
+    return RM_OK;
+}
+
 rm_status rmi_ledger_prepare_leave(rmi_tx *tx, const rmi_row *row)
 {
     const rmi_queue *queue;
@@ -74,33 +118,59 @@ rm_status rmi_ledger_prepare_leave(rmi_tx *tx, const rmi_row *row)
                                                           : RM_OK;
 }
 
-/* Lets whatever waits behind the row in @p queue go ahead. */
-static rm_status vacate(rmi_tx *tx, const rmi_queue *queue, const rmi_row *row, bool may_block)
+rm_status rmi_departure_add(rmi_tx *tx, rmi_key key, int64_t leaves)
 {
-    if (queue->options.serial) {
+    return rmi_execute(tx->link, "INSERT INTO rm_departure VALUES (?, ?, ?, ?)",
+                       RMI_ARGS(rmi_int(key.queue), rmi_int(key.id), rmi_int(key.lane), rmi_int(leaves)),
+                       NULL);
+}
+
+/* Lets whatever waits behind the row with this id in @p queue go ahead. */
+static rm_status vacate(rmi_tx *tx, const rmi_queue *queue, int64_t id, int64_t group_lane, bool may_block)
+{
+    bool in_group = queue->options.grouped && group_lane != 0;
+    may_block &= queue->options.serial;
+    if (queue->options.serial)
         rmi_news_add(&tx->news, queue->id);
-        if (may_block)
-            RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_block WHERE queue_id = ? AND id = ?",
-                                RMI_ARGS(rmi_int(queue->id), rmi_int(row->key.id)), NULL));
+    if (tx->inserts_only && (in_group || may_block)) {
+        rmi_news_add_timer(&tx->news, 0);
+        return rmi_departure_add(tx, (rmi_key){queue->id, group_lane, id}, 0);
     }
-    return queue->options.grouped && row->group_lane != 0
-               ? rmi_group_leave(tx, queue->id, row->group_lane, row->key.id)
-               : RM_OK;
+    if (may_block)
+        return rmi_execute(tx->link, "DELETE FROM rm_block WHERE queue_id = ? AND id = ?",
+                           RMI_ARGS(rmi_int(queue->id), rmi_int(id)), NULL);
+    return in_group ? rmi_group_leave(tx, queue->id, group_lane, id) : RM_OK;
+}
+
+rm_status rmi_ledger_departures(rmi_tx *tx, int64_t queue, const rmi_key *keys, size_t count, int64_t leaves)
+{
+    struct rmi_account *account;
+    RMI_TRY(lock_account(tx, queue, &account));
+    account->left += leaves;
+    for (size_t i = 0; i < count; i++) {
+        if (keys[i].id > 0)
+            RMI_TRY(vacate(tx, &account->queue, keys[i].id, keys[i].lane, true));
+        RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_departure WHERE queue_id = ? AND id = ?",
+                            RMI_ARGS(rmi_int(queue), rmi_int(keys[i].id)), NULL));
+    }
+    return RM_OK;
 }
 
 rm_status rmi_ledger_leave(rmi_tx *tx, const rmi_row *row, bool keeps_place)
 {
     struct rmi_account *account;
     RMI_TRY(lock_account(tx, row->key.queue, &account));
-    account->depth_change--;
-    return keeps_place ? RM_OK : vacate(tx, &account->queue, row, row->key.lane == RMI_DELAYED_LANE);
+    account->left++;
+    return keeps_place
+               ? RM_OK
+               : vacate(tx, &account->queue, row->key.id, row->group_lane, row->key.lane == RMI_DELAYED_LANE);
 }
 
 rm_status rmi_ledger_swept(rmi_tx *tx, int64_t queue, int64_t count)
 {
     struct rmi_account *account;
     RMI_TRY(lock_account(tx, queue, &account));
-    account->depth_change -= count;
+    account->left += count;
     if (account->queue.options.serial)
         rmi_news_add(&tx->news, queue);
     return RM_OK;
@@ -112,16 +182,18 @@ rm_status rmi_ledger_release_hold(rmi_tx *tx, const rmi_row *row)
         return RM_OK;
     const rmi_queue *origin;
     rm_status status = rmi_ledger_queue(tx, row->fate->origin_queue, &origin);
-    return status == RM_OK ? vacate(tx, origin, row, true) : status == RM_NOT_FOUND ? RM_OK : status;
+    return status == RM_OK          ? vacate(tx, origin, row->key.id, row->group_lane, true)
+           : status == RM_NOT_FOUND ? RM_OK
+                                    : status;
 }
 
-rm_status rmi_ledger_enter(rmi_tx *tx, rmi_key key, bool may_refuse)
+rm_status rmi_ledger_enter(rmi_tx *tx, int64_t queue, bool may_refuse)
 {
     struct rmi_account *account;
-    RMI_TRY(lock_account(tx, key.queue, &account));
-    account->depth_change++;
-    account->may_refuse |= may_refuse;
-    return key.lane > RMI_DELAYED_LANE && key.id != 0 ? rmi_group_enter(tx, key) : RM_OK;
+    RMI_TRY(lock_account(tx, queue, &account));
+    account->entered += may_refuse;
+    account->left -= !may_refuse;
+    return RM_OK;
 }
 
 rm_status rmi_ledger_notice(rmi_tx *tx, rmi_key key)
@@ -136,28 +208,13 @@ rm_status rmi_ledger_notice(rmi_tx *tx, rmi_key key)
     return RM_OK;
 }
 
-static rm_status finish_depth(rmi_tx *tx, const struct rmi_account *account)
-{
-    int64_t maximum = account->queue.options.max_depth, count;
-    if (maximum == 0 || account->depth_change == 0)
-        return RM_OK;
-    bool limited = account->may_refuse && account->depth_change > 0;
-    RMI_TRY(rmi_execute(tx->link,
-                        "UPDATE rm_depth SET depth = depth + ?1 WHERE queue_id = ?2 AND depth + ?1 <= ?3",
-                        RMI_ARGS(rmi_int(account->depth_change), rmi_int(account->id),
-                                 rmi_int(limited ? maximum : INT64_MAX)),
-                        &count));
-    if (count == 0 && limited)
-        return rmi_fail(RM_QUEUE_FULL, "queue '%s' is full: its maximum depth is %lld", account->queue.name,
-                        (long long)maximum);
-    return RM_OK;
-}
-
 rm_status rmi_ledger_finish(rmi_tx *tx)
 {
+    RMI_TRY(rmi_ledger_admit(tx, NULL, 0));
     RMI_TRY(rmi_groups_finish(tx));
     for (const struct rmi_account *account = tx->accounts; account != NULL; account = account->next) {
-        RMI_TRY(finish_depth(tx, account));
+        if (account->queue.options.max_depth > 0 && account->left != 0)
+            RMI_TRY(rmi_depth_leave(tx, account->id, account->left));
         for (size_t lane = 0; lane < RMI_READY_LANES; lane++)
             if (account->noticed[lane].high != 0)
                 RMI_TRY(rmi_floor_lower(tx, account->id, account->noticed[lane]));

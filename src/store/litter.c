@@ -57,7 +57,7 @@ void rmi_litter_count(rmi_store *store, int64_t queue, int64_t sent, int64_t con
     schedule(store);
 }
 
-void rmi_litter_free(rmi_litter *litter)
+static void free_tallies(rmi_litter *litter)
 {
     struct rmi_tally *tally = litter->tallies;
     HASH_CLEAR(hh, litter->tallies);
@@ -65,6 +65,11 @@ void rmi_litter_free(rmi_litter *litter)
         next = tally->hh.next;
         free(tally);
     }
+}
+
+void rmi_litter_free(rmi_litter *litter)
+{
+    free_tallies(litter);
     free(litter->receipts.items);
     free(litter->claims.items);
     *litter = (rmi_litter){0};
@@ -99,6 +104,9 @@ static int by_queue(const struct rmi_tally *a, const struct rmi_tally *b)
 static rm_status clear_step(rmi_tx *tx, void *context)
 {
     rmi_litter *litter = context;
+    /* A restore may have brought back rows under these claims. */
+    if (tx->store->restores != tx->store->restores_recovered)
+        return rmi_fail(RM_TIMEOUT, "claims are being recovered");
     RMI_TRY(delete_runs(tx, "DELETE FROM rm_receipt WHERE owner = ? AND serial_no BETWEEN ? AND ?",
                         &litter->receipts));
     RMI_TRY(
@@ -132,8 +140,13 @@ rm_status rmi_litter_clear(rmi_store *store)
     store->litter = (rmi_litter){0};
     pthread_mutex_unlock(&store->litter_mutex);
     rm_status status = RM_OK;
+    /* Totals must not be added twice, so they are not put back while it is in doubt whether they were. */
+    unsigned flags =
+        RMI_IMPATIENT | RMI_NO_FLUSH | RMI_NO_RECONNECT | (litter.tallies != NULL ? RMI_RECEIPT : 0);
     if (litter.receipts.count + litter.claims.count > 0 || litter.tallies != NULL)
-        status = rmi_run(store, RMI_IMPATIENT | RMI_NO_FLUSH | RMI_NO_RECONNECT, clear_step, &litter);
+        status = rmi_run(store, flags, clear_step, &litter);
+    if (status == RM_IN_DOUBT)
+        free_tallies(&litter);
     if (status != RM_OK)
         put_back(store, &litter);
     rmi_litter_free(&litter);

@@ -140,6 +140,9 @@ static rm_status run_pass(rmi_store *store, bool *out_remaining)
     pthread_mutex_lock(&store->mutex);
     for (size_t i = 0; status == RM_OK && i < loans.count; i++) {
         if (loans.verdicts[i] != UNDECIDED) {
+            /* It may have left a departure. */
+            if (!loans.rows[i]->claim->plain)
+                rmi_timers_expect(store, 0);
             rmi_rows_remove(&store->loans, loans.rows[i]);
             rmi_rows *going = loans.rows[i]->return_kind == RMI_RETURN_UNCOUNTED ? &spared : &undone;
             rmi_rows_append(loans.verdicts[i] == UNDONE ? going : &settled, loans.rows[i]);

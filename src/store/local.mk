@@ -11,6 +11,7 @@ libcore_la_SOURCES += \
 	%D%/database.h \
 	%D%/dedup.c \
 	%D%/deployment.h \
+	%D%/depth.c \
 	%D%/driver.h \
 	%D%/edit.c \
 	%D%/floor.c \
@@ -32,12 +33,15 @@ libcore_la_SOURCES += \
 	%D%/parcel.h \
 	%D%/pool.c \
 	%D%/pool.h \
+	%D%/prune.c \
 	%D%/queue.c \
+	%D%/queue_list.c \
 	%D%/receipt.c \
 	%D%/record.c \
 	%D%/recovery.c \
 	%D%/reference.c \
 	%D%/refill.c \
+	%D%/restore.c \
 	%D%/returns.c \
 	%D%/row.c \
 	%D%/row.h \
@@ -52,10 +56,12 @@ libcore_la_SOURCES += \
 	%D%/schema_remove.c \
 	%D%/schema_script.c \
 	%D%/schema_script.h \
+	%D%/sift.c \
 	%D%/station.c \
 	%D%/station.h \
 	%D%/store.c \
 	%D%/store.h \
+	%D%/survey.c \
 	%D%/suspect.c \
 	%D%/take.c \
 	%D%/timers.c \

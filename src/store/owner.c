@@ -7,7 +7,9 @@
 #include "store/station.h"
 
 #define FAST_BEAT (300 * RMI_MS)
+#define RETRY (100 * RMI_MS)
 #define IDLE_BEAT (5000 * RMI_MS)
+#define ROW_BEAT (2000 * RMI_MS)
 #define POLL_EVERY (420 * RMI_MS)
 #define SURVEY_EVERY (900 * RMI_MS)
 enum { MAX_CLIENT_ID_BYTES = 255 };
@@ -30,7 +32,11 @@ static rm_status take_lock(rmi_store *store)
 {
     rmi_database *database = &store->database;
     if (store->owner.link == NULL && !beats_outside(store)) {
-        RMI_TRY(rmi_database_connect(database, RMI_LINK_WATCH, &store->owner.link));
+        rm_status connected = rmi_database_connect(database, RMI_LINK_WATCH, &store->owner.link);
+        /* An idle link of our own may have the account's last slot. */
+        if (connected == RM_UNAVAILABLE)
+            rmi_pool_make_room(&store->pool);
+        RMI_TRY(connected);
         /* The others may have been cut off too, and deserve time to come back. */
         if (store->owner.had_outage)
             store->owner.grace_until = rmi_now() + RMI_GRACE;
@@ -82,33 +88,41 @@ rm_status rmi_owner_register(rmi_tx *tx, void *unused)
     gethostname(host, sizeof host - 1);
     rmi_text_copy(clean_host, sizeof clean_host, host);
     rmi_text_copy(app_id, sizeof app_id, config->app_id);
-    rmi_arguments values = RMI_ARGS(rmi_int(tx->database->owner), rmi_int(config->silence_timeout_ms),
-                                    rmi_int(tx->store->owner.announced), rmi_int(getpid()),
-                                    rmi_int(rmi_owner_has_lock(tx->database)), rmi_text(clean_host),
-                                    rmi_text(app_id), rmi_text(tx->database->user));
-    RMI_TRY(rmi_insert_new(
-        tx->link,
-        "INSERT {or_ignore} INTO rm_owner VALUES (?, {now}, {now}, ?, ?, ?, ?, 0, ?, ?, ?, 0) {on_conflict}",
-        values, &inserted));
-    return inserted
-               ? RM_OK
-               : rmi_execute(tx->link,
-                             "UPDATE rm_owner SET beat_at = {now}, waiting = ?3, retired = 0 WHERE id = ?1",
-                             values, NULL);
+    rmi_arguments values =
+        RMI_ARGS(rmi_int(tx->database->owner), rmi_int(config->silence_timeout_ms),
+                 rmi_int(tx->store->owner.announced), rmi_int(getpid()),
+                 rmi_int(rmi_owner_has_lock(tx->database)), rmi_text(clean_host), rmi_text(app_id),
+                 rmi_text(tx->database->user), rmi_int(tx->store->owner.beats + 1));
+    RMI_TRY(rmi_insert_new(tx->link,
+                           "INSERT {or_ignore} INTO rm_owner VALUES (?, {now}, {now}, ?, ?, ?, ?, 0, ?, ?, "
+                           "?, ?, 0) {on_conflict}",
+                           values, &inserted));
+    return inserted ? RM_OK
+                    : rmi_execute(tx->link,
+                                  "UPDATE rm_owner SET beat_at = {now}, waiting = ?3, retired = 0, beats = "
+                                  "?9 WHERE id = ?1",
+                                  values, NULL);
 }
 
+/* The row counts the beats. If it has fewer than it took, the database has gone back in time. */
 static rm_status beat_step(rmi_tx *tx, void *unused)
 {
     rmi_store *store = tx->store;
-    int64_t count = 0;
-    if (store->owner.registered)
+    rmi_arguments values = RMI_ARGS(rmi_int(store->owner.announced), rmi_int(tx->database->owner),
+                                    rmi_int(store->owner.beats), rmi_int(store->owner.beats + 1));
+    int64_t count = 0, beats = -1;
+    if (store->owner.registered) {
         RMI_TRY(rmi_execute(tx->link,
-                            "UPDATE rm_owner SET beat_at = {now}, waiting = ? WHERE id = ? AND retired = 0",
-                            RMI_ARGS(rmi_int(store->owner.announced), rmi_int(tx->database->owner)), &count));
-    if (count > 0)
-        return RM_OK;
+                            "UPDATE rm_owner SET beat_at = {now}, waiting = ?1, beats = ?4 WHERE id = ?2 AND "
+                            "retired = 0 AND beats >= ?3",
+                            values, &count));
+        if (count > 0)
+            return RM_OK;
+        RMI_TRY(rmi_query_int(tx->link, "SELECT beats FROM rm_owner WHERE id = ?2", values, -1, &beats));
+        store->owner.went_back |= beats < store->owner.beats;
+        store->owner.was_retired = beats >= store->owner.beats;
+    }
     RMI_TRY(rmi_owner_register(tx, unused));
-    store->owner.was_retired = store->owner.registered;
     rm_status status = store->owner.client_id == NULL ? RM_OK : claim_client_id(tx, store->owner.client_id);
     return status == RM_EXISTS ? RM_OK : status;
 }
@@ -117,6 +131,24 @@ static bool has_been_silent(const rmi_store *store)
 {
     return !store->owner.registered ||
            rmi_now() - store->owner.last_beat >= store->database.config->silence_timeout_ms * RMI_MS / 2;
+}
+
+/* With the owner's mutex. */
+static rm_status write_beat(rmi_store *store)
+{
+    uint64_t claims = store->claims_begun;
+    rm_status status = run_on_heart(store, 0, beat_step, NULL);
+    if (status == RM_OK) {
+        store->owner.beats++;
+        store->owner.claims_at_beat = claims;
+        store->owner.written_at = rmi_now();
+    }
+    if (store->owner.went_back) {
+        store->owner.went_back = false;
+        rmi_buffer_clear(&store->owner.poll_place);
+        rmi_restore_noticed(store);
+    }
+    return status;
 }
 
 /* With the owner's mutex. */
@@ -129,10 +161,18 @@ static rm_status beat(rmi_store *store)
         store->database.driver->beat(&store->database);
     }
     if (needs_row)
-        RMI_TRY(run_on_heart(store, 0, beat_step, NULL));
+        RMI_TRY(write_beat(store));
     store->owner.registered = true;
     store->owner.last_beat = now;
     return RM_OK;
+}
+
+rm_status rmi_owner_check_in(rmi_store *store)
+{
+    pthread_mutex_lock(&store->owner.mutex);
+    rm_status status = write_beat(store);
+    pthread_mutex_unlock(&store->owner.mutex);
+    return status;
 }
 
 rm_status rmi_owner_lock(rmi_store *store)
@@ -195,6 +235,24 @@ rm_status rmi_store_set_client_id(rmi_store *store, const char *client_id)
     return RM_OK;
 }
 
+static rm_status stop_step(rmi_tx *tx, void *token)
+{
+    return rmi_execute(tx->link, "UPDATE rm_owner SET stop_token = ? WHERE id = ?",
+                       RMI_ARGS(rmi_int(*(int64_t *)token), rmi_int(tx->database->owner)), NULL);
+}
+
+void rmi_store_expect_kill(rmi_store *store)
+{
+    int64_t token = 0;
+    pthread_mutex_lock(&store->mutex);
+    for (const rmi_claim *claim = store->claims; claim != NULL; claim = claim->next)
+        token = claim->outstanding > 0 && claim->token > token ? claim->token : token;
+    pthread_mutex_unlock(&store->mutex);
+    if (token > store->owner.stop_token &&
+        rmi_run(store, RMI_IMPATIENT | RMI_NO_RECONNECT, stop_step, &token) == RM_OK)
+        store->owner.stop_token = token;
+}
+
 static rmi_time next_beat(const rmi_store *store)
 {
     bool fast = store->live_claims > 0 || store->owner.beats_fast ||
@@ -206,11 +264,17 @@ static rmi_time next_beat(const rmi_store *store)
 static rm_status survey(rmi_store *store)
 {
     rmi_survey found = {0};
-    RMI_TRY(run_on_heart(store, RMI_READ, rmi_survey_step, &found));
-    rmi_timers_expect(store, found.next_timer);
-    for (size_t i = 0; i < found.count; i++)
-        rmi_keeper_schedule(store, &store->recovery_at, found.absentees[i].dead_at);
-    return RM_OK;
+    rm_status status = run_on_heart(store, RMI_READ, rmi_survey_step, &found);
+    if (status == RM_OK)
+        rmi_timers_expect(store, found.next_timer);
+    for (size_t i = 0; status == RM_OK && i < found.count; i++)
+        rmi_keeper_schedule(store, &store->recovery_at, found.absentees[i].dead_at - RMI_DOUBT);
+    free(found.absentees);
+    /* Where beats are kept outside, the row is still written now and then, so that a restore shows. */
+    if (status == RM_OK && beats_outside(store) && store->owner.registered &&
+        store->claims_begun != store->owner.claims_at_beat && rmi_now() - store->owner.written_at >= ROW_BEAT)
+        return write_beat(store);
+    return status;
 }
 
 /* With the owner's mutex. */
@@ -261,30 +325,40 @@ rmi_time rmi_heart_step(rmi_store *store)
         rmi_store_log(store, RM_LOG_WARNING,
                       "this connection was silent for so long that it was taken for dead: its "
                       "claims and temporary queues are gone");
-    return status == RM_OK ? next : rmi_now() + FAST_BEAT;
+    /* With messages in hand it must be back before others take its silence for a crash. */
+    return status == RM_OK ? next : rmi_now() + (store->live_claims > 0 ? RETRY : FAST_BEAT);
 }
 
-static rm_status leave_step(rmi_tx *tx, void *unused)
+static rm_status leave_step(rmi_tx *tx, void *context)
 {
-    (void)unused;
+    const bool *keeps_row = context;
     rmi_arguments owner = RMI_ARGS(rmi_int(tx->database->owner));
-    bool some_locked = false;
-    if (tx->store->live_claims > 0)
-        RMI_TRY(rmi_recover_own(tx, 0, &some_locked));
-    else
-        RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_claim WHERE owner = ?", owner, NULL));
-    if (tx->store->owner.beats_fast) {
-        RMI_TRY(rmi_queue_drop_temporaries(tx, tx->database->owner));
+    if (tx->store->owner.beats_fast)
         RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_client WHERE owner = ?", owner, NULL));
-    }
-    /* Rows that an undecided transaction has locked are left for others to recover. */
-    return some_locked ? RM_OK : rmi_execute(tx->link, "DELETE FROM rm_owner WHERE id = ?", owner, NULL);
+    if (*keeps_row)
+        return RM_OK;
+    RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_claim WHERE owner = ?", owner, NULL));
+    return rmi_execute(tx->link, "DELETE FROM rm_owner WHERE id = ?", owner, NULL);
+}
+
+/* What an undecided transaction has locked is left for others to recover, and they need the row for that. */
+static void leave(rmi_store *store)
+{
+    bool some_locked = false, all_dropped = true;
+    /* Claims that are spent hold no rows, unless a restore has brought those back. */
+    bool may_hold = store->live_claims > 0 || store->restores != store->restores_recovered;
+    rm_status status = may_hold ? rmi_recover_own(store, &some_locked) : RM_OK;
+    if (status != RM_UNAVAILABLE && store->owner.beats_fast)
+        rmi_queue_drop_temporaries(store, store->database.owner, false, RMI_NEVER, &all_dropped);
+    bool keeps_row = status != RM_OK || some_locked || !all_dropped;
+    if (status != RM_UNAVAILABLE)
+        rmi_run(store, RMI_NO_RECONNECT | RMI_NO_FLUSH, leave_step, &keeps_row);
 }
 
 void rmi_owner_leave(rmi_store *store)
 {
     if (store->owner.registered || store->owner.locked)
-        rmi_run(store, RMI_NO_RECONNECT | (store->live_claims > 0 ? 0 : RMI_NO_FLUSH), leave_step, NULL);
+        leave(store);
     rmi_database_disconnect(&store->database, store->owner.link);
     rmi_buffer_free(&store->owner.poll_place);
     free(store->owner.client_id);

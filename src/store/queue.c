@@ -1,4 +1,4 @@
-/* Creating, changing, deleting and listing queues. */
+/* Creating, changing and deleting queues. */
 #include <inttypes.h>
 #include <rm/site.h>
 #include <stdio.h>
@@ -11,6 +11,8 @@
 #define TEMPORARY_PREFIX RMI_TEMPORARY_PREFIX
 /* A deeper queue is emptied in batches before it is deleted, so that no statement outlasts reply_timeout. */
 #define MOST_DROPPED_AT_ONCE 2000
+/* The same limit on time, for the messages that join their groups when a queue becomes grouped. */
+#define MOST_REGROUPED 100000
 
 typedef struct definition {
     const char *name;
@@ -18,6 +20,7 @@ typedef struct definition {
     int64_t owner;
     bool any_will_do, with_messages;
     bool purged, too_deep;
+    bool met_writer; /* an open transaction had the gate */
     rmi_queue stored;
 } definition;
 
@@ -110,10 +113,10 @@ static bool same_text(const char *stored, const char *given)
     return strcmp(stored, given != NULL ? given : "") == 0;
 }
 
-/* What cannot be altered. */
+/* What cannot be altered, except that groups can be switched on. */
 static bool same_kind(const rmi_queue *queue, const rm_queue_options *options)
 {
-    return queue->options.serial == options->serial && queue->options.grouped == options->grouped &&
+    return queue->options.serial == options->serial && queue->options.grouped <= options->grouped &&
            is_set(queue->alias_of) == is_set(options->alias_of);
 }
 
@@ -139,10 +142,24 @@ static rm_status existing_step(rmi_tx *tx, void *context)
         return RM_OK;
     if (!same_kind(&wanted->stored, wanted->options))
         return rmi_fail(RM_EXISTS,
-                        "queue '%s' exists with other attributes, and whether it is serial, grouped or an "
-                        "alias cannot be altered: ask for the same kind, or delete it first",
+                        "queue '%s' exists with other attributes, and it cannot be altered into that "
+                        "kind of queue: ask for the same kind, or delete it first",
                         wanted->name);
     return rmi_fail(RM_EXISTS, "queue '%s' exists with other attributes: alter it instead", wanted->name);
+}
+
+/* Versions come from the clock, so that none is used twice though a restore brings ids round again. */
+static int64_t version_after(int64_t old)
+{
+    int64_t now = rmi_wall_ms();
+    return now > old ? now : old + 1;
+}
+
+static rm_status run_statements(rmi_tx *tx, const char *const *statements, rmi_arguments arguments)
+{
+    for (; *statements != NULL; statements++)
+        RMI_TRY(rmi_execute(tx->link, *statements, arguments, NULL));
+    return RM_OK;
 }
 
 static rm_status create_step(rmi_tx *tx, void *context)
@@ -153,24 +170,39 @@ static rm_status create_step(rmi_tx *tx, void *context)
         tx,
         "INSERT {or_ignore} INTO rm_queue (" RMI_QUEUE_COLUMNS ") "
         "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) {on_conflict}",
-        wanted, 1, &inserted));
+        wanted, version_after(0), &inserted));
     RMI_TRY(existing_step(tx, wanted));
     if (!inserted)
         return RM_OK;
-    rmi_arguments id = RMI_ARGS(rmi_int(wanted->stored.id));
+    static const char *const statements[] = {"INSERT INTO rm_tally (queue_id) VALUES (?)",
+                                             "INSERT INTO rm_upkeep VALUES (?, 0)",
+                                             "INSERT INTO rm_queue_gate VALUES (?, ?)",
+                                             "INSERT INTO rm_head (queue_id, version) VALUES (?, ?)", NULL};
     if (wanted->options->max_depth > 0)
-        RMI_TRY(rmi_execute(tx->link, "INSERT INTO rm_depth VALUES (?, 0)", id, NULL));
-    RMI_TRY(rmi_execute(tx->link, "INSERT INTO rm_tally (queue_id) VALUES (?)", id, NULL));
-    return rmi_execute(tx->link, "INSERT INTO rm_head (queue_id) VALUES (?)", id, NULL);
+        RMI_TRY(rmi_depth_start(tx, wanted->stored.id));
+    return run_statements(tx, statements,
+                          RMI_ARGS(rmi_int(wanted->stored.id), rmi_int(wanted->stored.version)));
 }
 
-/* A definition read inside a transaction that then failed must not stay in the cache. */
+/* Senders queue up behind a wait for the gate, so on a server each wait is brief and a pause follows it. */
 static rm_status run_change(rmi_store *store, rmi_step step, definition *wanted)
 {
-    rm_status status = rmi_run(store, RMI_RECEIPT, step, wanted);
-    if (status != RM_OK)
-        rmi_catalog_forget(store, wanted->name);
-    return status;
+    rmi_time deadline = rmi_deadline(store->database.config->lock_timeout_ms);
+    unsigned flags = RMI_RECEIPT | (store->database.driver->one_writer ? 0 : RMI_IMPATIENT);
+    for (;;) {
+        rmi_time began = rmi_now();
+        bool is_first_wait = !wanted->met_writer;
+        rm_status status = rmi_run(store, flags, step, wanted);
+        /* A definition read inside a transaction that then failed must not stay in the cache. */
+        if (status != RM_OK)
+            rmi_catalog_forget(store, wanted->name);
+        /* After the first wait, a change that can do without the gate goes ahead. */
+        if (status == RM_TIMEOUT && is_first_wait && wanted->met_writer)
+            continue;
+        if (status != RM_TIMEOUT || rmi_now() >= deadline)
+            return status;
+        rmi_sleep_until(rmi_sooner(deadline, rmi_now() + 2 * (rmi_now() - began)));
+    }
 }
 
 static const rm_queue_options default_options = RM_QUEUE_OPTIONS_INIT;
@@ -214,17 +246,76 @@ rm_status rmi_queue_create_temporary(rmi_store *store, rmi_queue *out)
 }
 
 /* Waits for every transaction that is writing to the queue, and keeps new ones out. */
-static rm_status lock_alone(rmi_tx *tx, const char *name, rmi_queue *out)
+static rm_status lock_alone(rmi_tx *tx, definition *wanted)
+{
+    int64_t unused;
+    rm_status status = rmi_query_int(tx->link, tx->database->driver->gate_alone_sql,
+                                     RMI_ARGS(rmi_int(wanted->stored.id)), 0, &unused);
+    wanted->met_writer |= status == RM_TIMEOUT;
+    if (status == RM_TIMEOUT)
+        return rmi_wrap(status, "an open transaction is writing to queue '%s'", wanted->name);
+    return status;
+}
+
+/* Keeps other changes out, and makes sure that none has come since the definition was read. */
+static rm_status lock_definition(rmi_tx *tx, const rmi_queue *queue)
 {
     int64_t version;
-    RMI_TRY(rmi_catalog_load(tx, name, out));
-    rm_status status = rmi_query_int(tx->link, tx->database->driver->gate_alone_sql,
-                                     RMI_ARGS(rmi_int(out->id)), 0, &version);
+    rm_status status = rmi_query_int(tx->link, "SELECT version FROM rm_queue WHERE id = ? {lock}",
+                                     RMI_ARGS(rmi_int(queue->id)), 0, &version);
     if (status == RM_TIMEOUT)
-        return rmi_wrap(status, "an open transaction is writing to queue '%s'", name);
-    return status != RM_OK || version == out->version
+        return rmi_wrap(status, "an open transaction has locked the definition of queue '%s'", queue->name);
+    return status != RM_OK || version == queue->version
                ? status
-               : rmi_fail(RM_ROLLED_BACK, "queue '%s' keeps changing", name);
+               : rmi_fail(RM_ROLLED_BACK, "queue '%s' keeps changing", queue->name);
+}
+
+/* Whether a write made under the old attributes would leave the side tables wrong. */
+static bool changes_structure(const rm_queue_options *old, const rm_queue_options *new)
+{
+    return new->grouped != old->grouped || (new->max_depth > 0 && old->max_depth == 0);
+}
+
+/* Whether the operator would like such a write to have ended, unless its transaction stays open. */
+static bool concerns_writers(const rm_queue_options *old, const rm_queue_options *new)
+{
+    return new->send_inhibited != old->send_inhibited || new->shared != old->shared ||
+           new->max_depth != old->max_depth || new->keep_ms != old->keep_ms ||
+           new->max_message_bytes != old->max_message_bytes ||
+           new->max_property_bytes != old->max_property_bytes;
+}
+
+#define IN_GROUPS " FROM rm_message WHERE queue_id = ?1 AND group_lane <> 0"
+
+/* Makes arrivals of the messages that name a group. One that is backing off heads its group already. */
+static rm_status start_groups(rmi_tx *tx, const rmi_queue *queue)
+{
+    static const char *const statements[] = {
+        "UPDATE rm_head SET floors = NULL WHERE queue_id = ?1",
+        "INSERT INTO rm_group SELECT ?1, group_lane, min(id), 0" IN_GROUPS
+        " AND lane = 10 AND deliveries > 0 GROUP BY group_lane",
+        "UPDATE rm_message SET lane = 10, wake_at = ?2 WHERE queue_id = ?1 AND group_lane <> 0 AND lane < 10 "
+        "AND token = 0",
+        NULL};
+    rmi_arguments values = RMI_ARGS(rmi_int(queue->id), rmi_int(RMI_ARRIVAL_TIME));
+    int64_t count;
+    RMI_TRY(rmi_query_int(tx->link, "SELECT count(*)" IN_GROUPS, values, 0, &count));
+    if (count > MOST_REGROUPED)
+        return rmi_fail(RM_ILLEGAL_STATE,
+                        "queue '%s' holds %" PRId64
+                        " messages with a group id, and can become grouped only with up "
+                        "to %d: consume some first",
+                        queue->name, count, MOST_REGROUPED);
+    RMI_TRY(run_statements(tx, statements, values));
+    RMI_TRY(rmi_query_int(tx->link, "SELECT count(*)" IN_GROUPS " AND lane < 10", values, 0, &count));
+    if (count > 0)
+        return rmi_fail(RM_ILLEGAL_STATE,
+                        "consumers are working on %" PRId64
+                        " messages of queue '%s' that have a group id: pause "
+                        "receiving until they have finished, and then make it grouped",
+                        count, queue->name);
+    rmi_news_add_timer(&tx->news, 0);
+    return RM_OK;
 }
 
 static rm_status alter_step(rmi_tx *tx, void *context)
@@ -232,29 +323,37 @@ static rm_status alter_step(rmi_tx *tx, void *context)
     definition *wanted = context;
     const rm_queue_options *options = wanted->options;
     rmi_queue *old = &wanted->stored;
-    RMI_TRY(lock_alone(tx, wanted->name, old));
+    RMI_TRY(rmi_catalog_load(tx, wanted->name, old));
     if (!same_kind(old, options))
-        return rmi_fail(RM_INVALID,
-                        "whether queue '%s' is serial (as a transfer queue is), grouped or an alias is fixed "
-                        "when it is created",
-                        old->name);
+        return rmi_fail(
+            RM_INVALID,
+            "whether queue '%s' is serial (as a transfer queue is) or an alias is fixed when it is "
+            "created, and a grouped queue stays grouped",
+            old->name);
+    bool has_gate = changes_structure(&old->options, options) ||
+                    (concerns_writers(&old->options, options) && !wanted->met_writer);
+    if (has_gate)
+        RMI_TRY(lock_alone(tx, wanted));
+    RMI_TRY(lock_definition(tx, old));
+    int64_t version = version_after(old->version);
     bool written;
     RMI_TRY(write_definition(
         tx,
-        "UPDATE rm_queue SET version = ?2, is_shared = ?6, send_inhibited = ?7, receive_inhibited = ?8, "
+        "UPDATE rm_queue SET version = ?2, is_grouped = ?5, is_shared = ?6, send_inhibited = ?7, "
+        "receive_inhibited = ?8, "
         "async_send = ?9, "
         "read_ahead = ?10, skip_dead = ?11, default_priority = ?12, max_deliveries = ?13, max_depth = ?14, "
         "max_message_bytes = ?15, max_property_bytes = ?16, default_ttl_ms = ?17, dedup_window_ms = ?18, "
         "keep_ms = ?19, "
         "backout_queue = ?20, alias_of = ?21, forward_to = ?22 WHERE name = ?1",
-        wanted, old->version + 1, &written));
-    rmi_arguments id = RMI_ARGS(rmi_int(old->id), rmi_int(old->version + 1));
-    if (options->max_depth == 0)
-        RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_depth WHERE queue_id = ?", id, NULL));
-    else if (old->options.max_depth == 0)
-        RMI_TRY(rmi_execute(tx->link,
-                            "INSERT INTO rm_depth SELECT ?1, count(*) FROM rm_message WHERE queue_id = ?1",
-                            id, NULL));
+        wanted, version, &written));
+    rmi_arguments id = RMI_ARGS(rmi_int(old->id), rmi_int(version));
+    if (has_gate)
+        RMI_TRY(rmi_execute(tx->link, "UPDATE rm_queue_gate SET version = ?2 WHERE queue_id = ?1", id, NULL));
+    if (options->max_depth > 0 && old->options.max_depth == 0)
+        RMI_TRY(rmi_depth_start(tx, old->id));
+    if (options->grouped && !old->options.grouped)
+        RMI_TRY(start_groups(tx, old));
     rmi_news_add(&tx->news, old->id);
     return rmi_execute(tx->link, "UPDATE rm_head SET version = ?2 WHERE queue_id = ?1", id, NULL);
 }
@@ -266,22 +365,13 @@ rm_status rmi_queue_alter(rmi_store *store, const char *name, const rm_queue_opt
     definition wanted = {.name = name, .options = &implied};
     RMI_TRY(check_options(name, wanted.options));
     RMI_TRY(run_change(store, alter_step, &wanted));
+    /* What this leaves undone, the timers do. */
+    for (bool more = implied.grouped && !wanted.stored.options.grouped; more;)
+        rmi_timers_catch_up(store, wanted.stored.id, true, &more);
     /* This connection follows at once. If it cannot now, its next write will. */
     rmi_catalog_reload(store, RMI_NO_RECONNECT, &wanted.stored);
     rmi_station_hand_back(store, wanted.stored.id);
     return RM_OK;
-}
-
-static rm_status count_messages(rmi_link *link, int64_t queue, int64_t *out_rows, int64_t *out_in_records)
-{
-    rmi_query(link,
-              "SELECT (SELECT count(*) FROM rm_message WHERE queue_id = ?1), "
-              "(SELECT sum(message_count) FROM {counted_records:rm_record} WHERE queue_id = ?1) FROM rm_meta",
-              RMI_ARGS(rmi_int(queue)));
-    bool found = rmi_next(link);
-    *out_rows = found ? rmi_read_int(link) : 0;
-    *out_in_records = found ? rmi_read_int(link) : 0;
-    return rmi_finish(link);
 }
 
 /* Dead letters in the queue may be holding up others, which must not wait for ever. */
@@ -301,15 +391,23 @@ static rm_status release_holds(rmi_tx *tx, int64_t queue)
 
 static rm_status drop(rmi_tx *tx, const rmi_queue *queue)
 {
-    static const char *const statements[] = {
-        "DELETE FROM rm_head WHERE queue_id = ?",  "DELETE FROM rm_message WHERE queue_id = ?",
-        "DELETE FROM rm_kept WHERE queue_id = ?",  "DELETE FROM rm_notice WHERE queue_id = ?",
-        "DELETE FROM rm_depth WHERE queue_id = ?", "DELETE FROM rm_group WHERE queue_id = ?",
-        "DELETE FROM rm_block WHERE queue_id = ?", "DELETE FROM rm_dedup WHERE queue_id = ?",
-        "DELETE FROM rm_tally WHERE queue_id = ?", "DELETE FROM rm_queue WHERE id = ?"};
+    static const char *const statements[] = {"DELETE FROM rm_head WHERE queue_id = ?",
+                                             "DELETE FROM rm_message WHERE queue_id = ?",
+                                             "DELETE FROM rm_kept WHERE queue_id = ?",
+                                             "DELETE FROM rm_notice WHERE queue_id = ?",
+                                             "DELETE FROM rm_depth WHERE queue_id = ?",
+                                             "DELETE FROM rm_outflow WHERE queue_id = ?",
+                                             "DELETE FROM rm_departure WHERE queue_id = ?",
+                                             "DELETE FROM rm_group WHERE queue_id = ?",
+                                             "DELETE FROM rm_block WHERE queue_id = ?",
+                                             "DELETE FROM rm_dedup WHERE queue_id = ?",
+                                             "DELETE FROM rm_tally WHERE queue_id = ?",
+                                             "DELETE FROM rm_upkeep WHERE queue_id = ?",
+                                             "DELETE FROM rm_queue_gate WHERE queue_id = ?",
+                                             "DELETE FROM rm_queue WHERE id = ?",
+                                             NULL};
     RMI_TRY(release_holds(tx, queue->id));
-    for (size_t i = 0; i < sizeof statements / sizeof *statements; i++)
-        RMI_TRY(rmi_execute(tx->link, statements[i], RMI_ARGS(rmi_int(queue->id)), NULL));
+    RMI_TRY(run_statements(tx, statements, RMI_ARGS(rmi_int(queue->id))));
     rmi_news_add(&tx->news, queue->id);
     return RM_OK;
 }
@@ -328,7 +426,7 @@ static rm_status check_unused(rmi_tx *tx, definition *wanted)
                         "queue '%s' is the backout queue or the target of '%s': change that first",
                         queue->name, user);
     int64_t rows, in_records;
-    RMI_TRY(count_messages(tx->link, queue->id, &rows, &in_records));
+    RMI_TRY(rmi_queue_count(tx->link, queue->id, &rows, &in_records));
     if (in_records > 0)
         return rmi_fail(RM_ILLEGAL_STATE,
                         "queue '%s' has %" PRId64 " messages in transfer: settle them first", queue->name,
@@ -343,7 +441,9 @@ static rm_status delete_step(rmi_tx *tx, void *context)
 {
     definition *wanted = context;
     rmi_queue *queue = &wanted->stored;
-    RMI_TRY(lock_alone(tx, wanted->name, queue));
+    RMI_TRY(rmi_catalog_load(tx, wanted->name, queue));
+    RMI_TRY(lock_alone(tx, wanted));
+    RMI_TRY(lock_definition(tx, queue));
     if (queue->owner == 0)
         RMI_TRY(check_unused(tx, wanted));
     else if (queue->owner != tx->database->owner)
@@ -384,92 +484,55 @@ rm_status rmi_queue_delete(rmi_store *store, const char *name, bool with_message
     return RM_OK;
 }
 
-rm_status rmi_queue_drop_temporaries(rmi_tx *tx, int64_t owner)
+typedef struct temporaries {
+    int64_t owner;
+    bool if_retired;
+    char after[64], last[64];
+    /* Results. */
+    char found[64];
+    bool passed_over;
+} temporaries;
+
+static rm_status drop_temporary_step(rmi_tx *tx, void *context)
 {
-    char first[64], last[64];
-    (void)snprintf(first, sizeof first, TEMPORARY_PREFIX "%" PRIx64 ".", owner);
-    (void)snprintf(last, sizeof last, TEMPORARY_PREFIX "%" PRIx64 ".~", owner);
-    for (;;) {
-        char name[RM_MAX_QUEUE_NAME_BYTES + 1] = "";
-        rmi_query(tx->link, "SELECT name FROM rm_queue WHERE name > ? AND name < ? LIMIT 1",
-                  RMI_ARGS(rmi_text(first), rmi_text(last)));
-        if (rmi_next(tx->link))
-            rmi_read_text_into(tx->link, name, sizeof name);
-        RMI_TRY(rmi_finish(tx->link));
-        if (name[0] == '\0')
-            return RM_OK;
-        rmi_queue queue;
-        RMI_TRY(lock_alone(tx, name, &queue));
-        RMI_TRY(drop(tx, &queue));
+    temporaries *owned = context;
+    const char *try_sql = tx->database->driver->gate_try_sql;
+    int64_t retired = 1, has_gate;
+    rmi_queue queue = {0};
+    owned->found[0] = '\0';
+    if (owned->if_retired)
+        RMI_TRY(rmi_query_int(tx->link, "SELECT retired FROM rm_owner WHERE id = ? {lock}",
+                              RMI_ARGS(rmi_int(owned->owner)), 0, &retired));
+    owned->passed_over |= retired != 1;
+    if (retired != 1)
+        return RM_OK;
+    rmi_query(tx->link, "SELECT id, name FROM rm_queue WHERE name > ? AND name < ? ORDER BY name LIMIT 1",
+              RMI_ARGS(rmi_text(owned->after), rmi_text(owned->last)));
+    if (rmi_next(tx->link)) {
+        queue.id = rmi_read_int(tx->link);
+        rmi_read_text_into(tx->link, owned->found, sizeof owned->found);
     }
+    RMI_TRY(rmi_finish(tx->link));
+    if (queue.id == 0)
+        return RM_OK;
+    RMI_TRY(rmi_query_int(tx->link, try_sql != NULL ? try_sql : RMI_GATE_TRY_SQL, RMI_ARGS(rmi_int(queue.id)),
+                          0, &has_gate));
+    owned->passed_over |= !has_gate;
+    return has_gate ? drop(tx, &queue) : RM_OK;
 }
 
-typedef struct depth {
-    int64_t queue, rows, in_records;
-} depth;
-
-static rm_status depth_step(rmi_tx *tx, void *context)
+rm_status rmi_queue_drop_temporaries(rmi_store *store, int64_t owner, bool if_retired, rmi_time deadline,
+                                     bool *out_all)
 {
-    depth *counted = context;
-    return count_messages(tx->link, counted->queue, &counted->rows, &counted->in_records);
-}
-
-rm_status rmi_queue_depth(rmi_store *store, const char *name, int64_t *out)
-{
-    rmi_queue queue;
-    RMI_TRY(rmi_queue_find(store, name, &queue));
-    depth counted = {.queue = queue.id};
-    RMI_TRY(rmi_run(store, RMI_READ, depth_step, &counted));
-    *out = counted.rows + counted.in_records;
-    return RM_OK;
-}
-
-enum { PAGE = 100 };
-
-typedef struct page {
-    const char *only;
-    char after[RM_MAX_QUEUE_NAME_BYTES + 1];
-    size_t count;
-    rmi_queue queues[PAGE];
-} page;
-
-static rm_status page_step(rmi_tx *tx, void *context)
-{
-    page *listed = context;
-    listed->count = 1;
-    if (listed->only != NULL)
-        return rmi_catalog_load(tx, listed->only, &listed->queues[0]);
-    rmi_query(tx->link, "SELECT id, " RMI_QUEUE_COLUMNS " FROM rm_queue WHERE name > ? ORDER BY name LIMIT ?",
-              RMI_ARGS(rmi_text(listed->after), rmi_int(PAGE)));
-    for (listed->count = 0; listed->count < PAGE && rmi_next(tx->link); listed->count++)
-        rmi_queue_read(tx->link, &listed->queues[listed->count]);
-    return rmi_finish(tx->link);
-}
-
-static rm_status visit_queue(const rmi_queue *queue, rm_queue_visitor visit, void *context)
-{
-    rm_queue_options options = queue->options;
-    options.backout_queue = is_set(queue->backout_queue) ? queue->backout_queue : NULL;
-    options.alias_of = is_set(queue->alias_of) ? queue->alias_of : NULL;
-    options.forward_to = is_set(queue->forward_to) ? queue->forward_to : NULL;
-    return visit(&(rm_queue_info){queue->name, &options, queue->owner != 0}, context);
-}
-
-rm_status rmi_queue_list(rmi_store *store, const char *name, rm_queue_visitor visit, void *context)
-{
-    if (name != NULL)
-        RMI_TRY(rmi_queue_check_name(name));
-    page *listed = calloc(1, sizeof *listed);
-    if (listed == NULL)
-        return rmi_no_memory();
-    listed->only = name;
-    rm_status status;
+    temporaries owned = {.owner = owner, .if_retired = if_retired};
+    (void)snprintf(owned.after, sizeof owned.after, TEMPORARY_PREFIX "%" PRIx64 ".", owner);
+    (void)snprintf(owned.last, sizeof owned.last, TEMPORARY_PREFIX "%" PRIx64 ".~", owner);
+    *out_all = false;
     do {
-        status = rmi_run(store, RMI_READ, page_step, listed);
-        for (size_t i = 0; status == RM_OK && i < listed->count; i++)
-            status = visit_queue(&listed->queues[i], visit, context);
-        memcpy(listed->after, listed->queues[PAGE - 1].name, sizeof listed->after);
-    } while (status == RM_OK && listed->count == PAGE);
-    free(listed);
-    return status;
+        RMI_TRY(rmi_run(store, RMI_NO_FLUSH | RMI_NO_RECONNECT | (if_retired ? RMI_IMPATIENT : 0),
+                        drop_temporary_step, &owned));
+        memcpy(owned.after, owned.found, sizeof owned.after);
+    } while (owned.found[0] != '\0' && rmi_now() < deadline);
+    *out_all = owned.found[0] == '\0' && !owned.passed_over;
+    return RM_OK;
 }

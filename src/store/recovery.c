@@ -1,252 +1,373 @@
-/* Telling which owners are dead, and giving their messages back. */
+/* Giving back the messages of an owner that is dead or leaving, one queue in each transaction. */
 #include <stdlib.h>
 
 #include "store/internal.h"
 
-/* An owner that holds claims beats every 300 ms. */
-enum { MISSED_BEAT_MS = 1000, LATE_MS = 700 };
+enum {
+    WIDEST_GAP = 1000, /* ids between two claims that one statement reads */
+    CROWD = 32         /* messages, too many to deliver one by one after a first crash */
+};
+#define FLAGS (RMI_IMPATIENT | RMI_NO_RECONNECT)
+#define RETRY (100 * RMI_MS)
+#define TIME_FOR_TEMPORARIES (100 * RMI_MS)
 
-/* The last column is the age of the newest claim: claiming is a sign of life too. */
-#define OWNERS                                                                 \
-    "SELECT id, {owner_locked}, has_lock, silence_ms, {now} - beat_at, "       \
-    "{now} - (SELECT {max:}(claimed_at) FROM rm_claim c WHERE c.owner = o.id " \
-    "{inner_limit:ORDER BY token DESC LIMIT 1}) FROM "                         \
-    "rm_owner o "                                                              \
-    "WHERE id <> ? AND (retired < 2 OR EXISTS (SELECT 1 FROM rm_claim c WHERE c.owner = o.id)) "
+/* ---- What an owner holds. */
 
-/* False if there is no reason to doubt the owner. */
-static bool read_absentee(rmi_tx *tx, int64_t owner, rmi_time since, struct rmi_absentee *out)
+/* Where the rows of one claim, or of several neighbours, lie in a lane. */
+typedef struct span {
+    int64_t queue, lane, low, high, first_token, last_token;
+} span;
+
+/* Starts zeroed. */
+typedef struct claims {
+    int64_t owner;
+    span *spans; /* by queue, lane and id */
+    size_t count, capacity;
+    int64_t *once_tokens; /* sorted */
+    size_t once_count, once_capacity;
+} claims;
+
+static void free_claims(claims *held)
 {
-    rmi_link *link = tx->link;
-    const rmi_driver *driver = tx->database->driver;
-    bool locked = rmi_read_int(link) != 0, has_lock = rmi_read_int(link) != 0;
-    int64_t limit_ms = rmi_read_int(link), silence_ms = rmi_read_int(link),
-            claim_age_ms = rmi_read_int_or(link, INT64_MAX);
-    silence_ms = rmi_sooner(silence_ms, claim_age_ms);
-    if (driver->vitals != NULL)
-        driver->vitals(tx->database, owner, &locked, &silence_ms);
-    int64_t late_ms = since == 0 ? LATE_MS : rmi_sooner(LATE_MS, (rmi_now() - since) / RMI_MS);
-    *out = (struct rmi_absentee){.owner = owner, .crashed = !has_lock || !locked};
-    if (has_lock && !locked)
-        limit_ms = driver->vitals != NULL ? 0 : MISSED_BEAT_MS;
-    else if (silence_ms < (claim_age_ms == INT64_MAX ? limit_ms - MISSED_BEAT_MS : late_ms))
-        return false;
-    out->dead_at = rmi_now() + (silence_ms >= limit_ms ? 0 : (limit_ms - silence_ms + 1) * RMI_MS);
-    return true;
+    free(held->spans);
+    free(held->once_tokens);
 }
 
-/* After a restart or an outage everybody looks dead, and must have time to come back. */
-static rm_status grant_grace(rmi_tx *tx, rmi_survey *survey)
+static int by_place(const void *left, const void *right)
 {
-    int64_t uptime_ms = INT64_MAX;
-    if (survey->count > 0 && tx->database->driver->uptime != NULL)
-        RMI_TRY(tx->database->driver->uptime(tx->link, &uptime_ms));
-    rmi_time until = tx->store->owner.grace_until;
-    if (uptime_ms < RMI_GRACE / RMI_MS && until < rmi_now() + RMI_GRACE - uptime_ms * RMI_MS)
-        until = rmi_now() + RMI_GRACE - uptime_ms * RMI_MS;
-    for (size_t i = 0; i < survey->count; i++)
-        if (survey->absentees[i].dead_at < until)
-            survey->absentees[i].dead_at = until;
+    const span *a = left, *b = right;
+    return rmi_key_compare(&(rmi_key){a->queue, a->lane, a->low}, &(rmi_key){b->queue, b->lane, b->low});
+}
+
+static int by_number(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void widen(span *whole, const span *part)
+{
+    whole->high = part->high > whole->high ? part->high : whole->high;
+    whole->first_token = part->first_token < whole->first_token ? part->first_token : whole->first_token;
+    whole->last_token = part->last_token > whole->last_token ? part->last_token : whole->last_token;
+}
+
+/* Spans that overlap are always joined, so that no row is met twice. */
+static void join_neighbours(claims *held, int64_t widest_gap)
+{
+    size_t kept = 0;
+    if (held->count > 1)
+        qsort(held->spans, held->count, sizeof(span), by_place);
+    for (size_t i = 0; i < held->count; i++) {
+        span *last = kept == 0 ? NULL : &held->spans[kept - 1], next = held->spans[i];
+        if (last != NULL && last->queue == next.queue && last->lane == next.lane &&
+            next.low - last->high <= widest_gap)
+            widen(last, &next);
+        else
+            held->spans[kept++] = next;
+    }
+    held->count = kept;
+}
+
+static rm_status add_claim(claims *held, span read, bool once)
+{
+    RMI_TRY(rmi_array_grow(&held->spans, &held->capacity, held->count, sizeof read));
+    held->spans[held->count++] = read;
+    if (!once)
+        return RM_OK;
+    RMI_TRY(rmi_array_grow(&held->once_tokens, &held->once_capacity, held->once_count, sizeof(int64_t)));
+    held->once_tokens[held->once_count++] = read.first_token;
     return RM_OK;
 }
 
-rm_status rmi_survey_step(rmi_tx *tx, void *context)
+/* An owner's tokens are consecutive numbers, so a range of them has no other owner's. */
+static rm_status read_claims(rmi_link *link, claims *held, int64_t first_token, int64_t last_token)
 {
-    rmi_survey *survey = context;
-    rmi_link *link = tx->link;
-    survey->count = 0;
-    survey->next_timer = RMI_NEVER;
-    rmi_query(link, OWNERS "UNION ALL SELECT 0, 0, 0, 0, 0, " RMI_NEXT_TIMER,
-              RMI_ARGS(rmi_int(tx->database->owner)));
-    while (rmi_next(link)) {
-        int64_t owner = rmi_read_int(link);
-        if (owner == 0) {
-            rmi_skip(link, 4);
-            int64_t in_ms = rmi_read_int_or(link, INT64_MAX);
-            survey->next_timer = in_ms <= 0 ? 0 : rmi_deadline(in_ms);
-        } else if (survey->count < sizeof survey->absentees / sizeof *survey->absentees) {
-            survey->count += read_absentee(tx, owner, survey->since, &survey->absentees[survey->count]);
-        }
-    }
-    RMI_TRY(rmi_finish(link));
-    return grant_grace(tx, survey);
-}
-
-typedef struct part {
-    int64_t token, number, queue, lane, low, high;
-    bool once;
-    size_t free_rows; /* those that nobody has locked */
-} part;
-
-typedef struct estate {
-    int64_t owner;
-    part *parts;
-    size_t count, capacity;
-    rmi_rows rows; /* in the order of the parts */
-    size_t locked, suspects;
-} estate;
-
-static rm_status read_parts(rmi_link *link, estate *held, int64_t first_token, int64_t last_token)
-{
+    held->count = held->once_count = 0;
     rmi_query(link,
-              "SELECT token, part, queue_id, lane, low_id, high_id, once FROM rm_claim WHERE owner = ? AND "
-              "token BETWEEN ? AND ? ORDER BY token DESC",
+              "SELECT queue_id, lane, low_id, high_id, token, once FROM rm_claim WHERE owner = ? AND "
+              "token BETWEEN ? AND ? ORDER BY token",
               RMI_ARGS(rmi_int(held->owner), rmi_int(first_token), rmi_int(last_token)));
     while (rmi_next(link)) {
-        part read = {0};
-        int64_t *const columns[] = {&read.token, &read.number, &read.queue,
-                                    &read.lane,  &read.low,    &read.high};
+        span read;
+        int64_t *const columns[] = {&read.queue, &read.lane, &read.low, &read.high, &read.first_token};
         for (size_t i = 0; i < sizeof columns / sizeof *columns; i++)
             *columns[i] = rmi_read_int(link);
-        read.once = rmi_read_int(link) != 0;
-        rm_status status = rmi_array_grow(&held->parts, &held->capacity, held->count, sizeof read);
-        if (status == RM_OK)
-            held->parts[held->count++] = read;
-        rmi_note(link, status);
+        read.last_token = read.first_token;
+        rmi_note(link, add_claim(held, read, rmi_read_int(link) != 0));
     }
-    return rmi_finish(link);
+    RMI_TRY(rmi_finish(link));
+    /* Where a locked row ends a read, it should hide as few others as can be. */
+    join_neighbours(held, link->context->dialect->cannot_skip ? 0 : WIDEST_GAP);
+    return RM_OK;
 }
 
-#define IN_PART \
-    " FROM rm_message {by_key} WHERE queue_id = ?2 AND lane = ?3 AND id BETWEEN ?4 AND ?5 AND token = ?6"
-#define PART_ARGUMENTS(part)                                                                   \
-    RMI_ARGS(rmi_int(-1), rmi_int((part)->queue), rmi_int((part)->lane), rmi_int((part)->low), \
-             rmi_int((part)->high), rmi_int((part)->token))
-
-static rm_status count_rows(rmi_link *link, const part *claimed, int64_t *out)
+static bool runs_once(const claims *held, int64_t token)
 {
-    return rmi_query_int(link, "SELECT count(*)" IN_PART, PART_ARGUMENTS(claimed), 0, out);
+    return held->once_count > 0 &&
+           bsearch(&token, held->once_tokens, held->once_count, sizeof token, by_number) != NULL;
+}
+
+#define IN_SPAN                                                                                       \
+    " FROM rm_message {by_key} WHERE queue_id = ?2 AND lane = ?3 AND id BETWEEN ?4 AND ?5 AND token " \
+    "BETWEEN ?6 AND ?7"
+#define SPAN_ARGUMENTS(span)                                                                   \
+    RMI_ARGS(rmi_int(-1), rmi_int((span)->queue), rmi_int((span)->lane), rmi_int((span)->low), \
+             rmi_int((span)->high), rmi_int((span)->first_token), rmi_int((span)->last_token))
+
+/* Adds the rows in @p queue (0: in any) to @p total, and stops once that is above @p enough. */
+static rm_status count_rows(rmi_link *link, const claims *held, int64_t queue, int64_t enough, int64_t *total)
+{
+    for (size_t i = held->count; i-- > 0 && *total <= enough;) {
+        int64_t count = 0;
+        if (queue == 0 || held->spans[i].queue == queue)
+            RMI_TRY(
+                rmi_query_int(link, "SELECT count(*)" IN_SPAN, SPAN_ARGUMENTS(&held->spans[i]), 0, &count));
+        *total += count;
+    }
+    return RM_OK;
+}
+
+static rm_status count_held(rmi_link *link, int64_t owner, int64_t queue, int64_t first_token, int64_t *total)
+{
+    claims held = {.owner = owner};
+    rm_status status = read_claims(link, &held, first_token, INT64_MAX);
+    if (status == RM_OK)
+        status = count_rows(link, &held, queue, 0, total);
+    free_claims(&held);
+    return status;
 }
 
 rm_status rmi_owner_holds(rmi_link *link, int64_t owner, int64_t queue, int64_t first_token, bool *out)
 {
-    estate held = {.owner = owner};
     int64_t count = 0;
-    rm_status status = read_parts(link, &held, first_token, INT64_MAX);
-    for (size_t i = 0; status == RM_OK && count == 0 && i < held.count; i++)
-        if (held.parts[i].queue == queue)
-            status = count_rows(link, &held.parts[i], &count);
-    free(held.parts);
+    RMI_TRY(count_held(link, owner, queue, first_token, &count));
     *out = count > 0;
-    return status;
-}
-
-/* Locks the rows that can be had, and deletes the record of each claim that has no others. */
-static rm_status seize(rmi_link *link, estate *held)
-{
-    for (size_t i = 0; i < held->count; i++) {
-        part *claimed = &held->parts[i];
-        size_t before = held->rows.count;
-        int64_t count;
-        RMI_TRY(count_rows(link, claimed, &count));
-        if (count > 0) {
-            rmi_query(link, "SELECT " RMI_ROW_COLUMNS IN_PART " {skip_locked}", PART_ARGUMENTS(claimed));
-            RMI_TRY(rmi_rows_read(link, claimed->queue, claimed->token, &held->rows));
-        }
-        claimed->free_rows = held->rows.count - before;
-        if (claimed->free_rows < (size_t)count)
-            held->locked += (size_t)count - claimed->free_rows;
-        else
-            RMI_TRY(rmi_execute(
-                link, "DELETE FROM rm_claim WHERE owner = ? AND token = ? AND part = ?",
-                RMI_ARGS(rmi_int(held->owner), rmi_int(claimed->token), rmi_int(claimed->number)), NULL));
-    }
-    for (const rmi_row *row = held->rows.first; row != NULL; row = row->next)
-        held->suspects += row->suspect;
     return RM_OK;
 }
 
+/* ---- Giving it back. */
+
 typedef enum cause { CRASHED, INTERRUPTED, NEVER_DELIVERED } cause;
 
-static rm_status give_back(rmi_tx *tx, const estate *held, const rmi_row *row, bool once, cause why)
+typedef struct release {
+    claims held;
+    cause why;
+    bool was_alone, was_crowd; /* what its process held when it crashed */
+    int64_t stop_token;        /* the claims up to this one were cut short by a planned stop */
+    int64_t queue;
+    /* Of one transaction. */
+    rmi_rows rows;
+    size_t count;
+    bool some_locked;
+} release;
+
+static rm_status give_back(rmi_tx *tx, const release *work, const rmi_row *row)
 {
     const rmi_queue *queue;
     RMI_TRY(rmi_ledger_queue(tx, row->key.queue, &queue));
-    if (once && why != NEVER_DELIVERED)
+    if (work->why != NEVER_DELIVERED && runs_once(&work->held, row->token))
         return rmi_edit_bury(tx, row, "interrupted",
                              "its consumer stopped during work that must not run twice");
-    /* A process that always has other messages open would shield a poison one for ever, so past the limit it
-     * is enough to have been the only suspect. */
+    cause why = row->token <= work->stop_token ? NEVER_DELIVERED : work->why;
     int64_t most = queue->options.max_deliveries;
-    if (why == CRASHED && row->suspect && held->suspects == 1 && most > 0 &&
-        row->deliveries >= most + (held->rows.count > 1))
+    if (why == CRASHED && work->was_alone && row->suspect && most > 0 && row->deliveries >= most)
         return rmi_edit_bury(tx, row, "crashed", "its consumer's process died while this message ran alone");
     rmi_placement placement = rmi_placement_of(row);
-    placement.suspect |= why == CRASHED;
+    /* A kill is likelier than poison, so a crowd gets one more chance together, unless that is its last. */
+    bool excused = work->was_crowd && row->deliveries == 1 && (most == 0 || most > 2);
+    placement.suspect |= why == CRASHED && !excused;
     placement.deliveries -= why == NEVER_DELIVERED;
     return rmi_edit_place(tx, row, &placement);
 }
 
-static rm_status wind_up(rmi_tx *tx, int64_t owner, int64_t token, cause why, bool *out_some_locked,
-                         size_t *out_count)
+static rm_status give_back_all(rmi_tx *tx, void *context)
 {
-    estate held = {.owner = owner};
-    rm_status status = read_parts(tx->link, &held, token, token == 0 ? INT64_MAX : token);
-    if (status == RM_OK)
-        status = seize(tx->link, &held);
-    const rmi_row *row = held.rows.first;
-    for (size_t i = 0; status == RM_OK && i < held.count; i++) {
-        for (size_t j = 0; status == RM_OK && j < held.parts[i].free_rows; j++, row = row->next) {
-            status = give_back(tx, &held, row, held.parts[i].once, why);
-            status = status == RM_NOT_FOUND ? RM_OK : status;
-        }
+    const release *work = context;
+    for (const rmi_row *row = work->rows.first; row != NULL; row = row->next) {
+        rm_status status = give_back(tx, work, row);
+        if (status != RM_NOT_FOUND)
+            RMI_TRY(status);
     }
-    *out_some_locked = held.locked > 0;
-    *out_count = held.rows.count;
-    rmi_rows_free(&held.rows);
-    free(held.parts);
+    return RM_OK;
+}
+
+/* Locks the queue's rows that can be had, and deletes the record of its claims if those are all. */
+static rm_status seize(rmi_link *link, release *work)
+{
+    span all = {.first_token = INT64_MAX};
+    for (const span *at = work->held.spans; at < work->held.spans + work->held.count; at++) {
+        int64_t count, before = (int64_t)work->rows.count;
+        if (at->queue != work->queue)
+            continue;
+        widen(&all, at);
+        RMI_TRY(rmi_query_int(link, "SELECT count(*)" IN_SPAN, SPAN_ARGUMENTS(at), 0, &count));
+        if (count == 0)
+            continue;
+        rmi_query(link, "SELECT queue_id, token, " RMI_ROW_COLUMNS IN_SPAN " {skip_locked}",
+                  SPAN_ARGUMENTS(at));
+        RMI_TRY(rmi_rows_read_mixed(link, &work->rows));
+        work->some_locked |= (int64_t)work->rows.count - before < count;
+    }
+    if (work->some_locked)
+        return RM_OK;
+    return rmi_execute(link,
+                       "DELETE FROM rm_claim WHERE owner = ? AND token BETWEEN ? AND ? AND queue_id = ?",
+                       RMI_ARGS(rmi_int(work->held.owner), rmi_int(all.first_token), rmi_int(all.last_token),
+                                rmi_int(work->queue)),
+                       NULL);
+}
+
+static rm_status release_queue(rmi_tx *tx, release *work)
+{
+    work->some_locked = false;
+    rm_status status = seize(tx->link, work);
+    if (status == RM_OK)
+        status =
+            work->rows.count > 1 ? rmi_edit_in_convoys(tx, give_back_all, work) : give_back_all(tx, work);
+    work->count = work->rows.count;
+    rmi_rows_free(&work->rows);
     return status;
 }
 
-rm_status rmi_recover_own(rmi_tx *tx, int64_t token, bool *out_some_locked)
+/* With its row locked a dead owner cannot beat, so it is judged again first. */
+static rm_status release_step(rmi_tx *tx, void *context)
 {
-    size_t count;
-    return wind_up(tx, tx->database->owner, token, token == 0 ? INTERRUPTED : NEVER_DELIVERED,
-                   out_some_locked, &count);
+    release *work = context;
+    rmi_absentee absentee;
+    bool is_dead = true;
+    work->count = 0;
+    if (work->held.owner != tx->database->owner)
+        RMI_TRY(rmi_owner_judge(tx, work->held.owner, &absentee, &is_dead));
+    return is_dead ? release_queue(tx, work) : RM_OK;
 }
 
-typedef struct recovering {
-    int64_t owner;
-    size_t count;
-} recovering;
-
-static rm_status recover_step(rmi_tx *tx, void *context)
+/* Releases the rows in @p queue, or with 0 in each. A queue that fails does not keep the others waiting. */
+static rm_status release_each(rmi_store *store, unsigned flags, release *work, int64_t queue,
+                              size_t *out_count, bool *out_some_locked)
 {
-    recovering *dead = context;
-    rmi_link *link = tx->link;
-    rmi_arguments owner = RMI_ARGS(rmi_int(dead->owner));
-    int64_t found;
-    dead->count = 0;
-    /* With its row locked the owner cannot beat, so judge it again and act on that. */
-    RMI_TRY(rmi_query_int(link, "SELECT 1 FROM rm_owner WHERE id = ? {lock}", owner, 0, &found));
-    struct rmi_absentee absentee;
-    rmi_query(link, OWNERS "AND id = ?", RMI_ARGS(rmi_int(0), rmi_int(dead->owner)));
-    bool is_dead = rmi_next(link) && read_absentee(tx, rmi_read_int(link), 0, &absentee) &&
-                   absentee.dead_at <= rmi_now();
-    RMI_TRY(rmi_finish(link));
-    if (!is_dead)
+    rm_status failure = RM_OK;
+    for (size_t i = 0; i < work->held.count && failure != RM_UNAVAILABLE; i++) {
+        work->queue = work->held.spans[i].queue;
+        if ((queue != 0 && work->queue != queue) || (i > 0 && work->held.spans[i - 1].queue == work->queue))
+            continue;
+        rm_status status = rmi_run(store, flags, release_step, work);
+        failure = status != RM_OK ? status : failure;
+        *out_count += status == RM_OK ? work->count : 0;
+        *out_some_locked |= work->some_locked;
+    }
+    return failure;
+}
+
+rm_status rmi_recover_claim(rmi_tx *tx, int64_t token, bool was_delivered, bool *out_some_locked)
+{
+    release work = {.held.owner = tx->database->owner, .why = was_delivered ? INTERRUPTED : NEVER_DELIVERED};
+    rm_status status = read_claims(tx->link, &work.held, token, token);
+    if (status == RM_OK && work.held.count > 0) {
+        work.queue = work.held.spans[0].queue;
+        status = release_queue(tx, &work);
+    }
+    *out_some_locked = work.some_locked;
+    free_claims(&work.held);
+    return status;
+}
+
+static rm_status read_step(rmi_tx *tx, void *context)
+{
+    return read_claims(tx->link, context, 0, INT64_MAX);
+}
+
+rm_status rmi_recover_own(rmi_store *store, bool *out_some_locked)
+{
+    release work = {.held.owner = store->database.owner, .why = INTERRUPTED};
+    size_t count = 0;
+    rm_status status = rmi_run(store, RMI_READ | RMI_NO_RECONNECT, read_step, &work.held);
+    if (status == RM_OK)
+        status = release_each(store, RMI_NO_RECONNECT, &work, 0, &count, out_some_locked);
+    free_claims(&work.held);
+    return status;
+}
+
+/* ---- Dead owners. */
+
+typedef struct retirement {
+    const rmi_survey *survey;
+    rmi_absentee *absentee;
+    release work;
+    bool is_dead;
+} retirement;
+
+/* Takes the owner for dead. Only now is it known whether a suspect ran alone, so that is settled here too. */
+static rm_status retire_step(rmi_tx *tx, void *context)
+{
+    retirement *dead = context;
+    release *work = &dead->work;
+    rmi_arguments owner = RMI_ARGS(rmi_int(work->held.owner));
+    rmi_absentee now;
+    int64_t count = 0, others = 0;
+    work->count = 0;
+    RMI_TRY(rmi_owner_judge(tx, work->held.owner, &now, &dead->is_dead));
+    if (!dead->is_dead)
         return RM_OK;
-    bool some_locked;
+    work->why = now.crashed ? CRASHED : INTERRUPTED;
     RMI_TRY(
-        wind_up(tx, dead->owner, 0, absentee.crashed ? CRASHED : INTERRUPTED, &some_locked, &dead->count));
-    RMI_TRY(rmi_execute(link, "DELETE FROM rm_client WHERE owner = ?", owner, NULL));
+        rmi_query_int(tx->link, "SELECT stop_token FROM rm_owner WHERE id = ?", owner, 0, &work->stop_token));
+    RMI_TRY(read_claims(tx->link, &work->held, 0, INT64_MAX));
+    RMI_TRY(count_rows(tx->link, &work->held, 0, CROWD, &count));
+    work->was_crowd = count > CROWD;
+    if (now.retired)
+        return RM_OK;
+    RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_client WHERE owner = ?", owner, NULL));
     /* The row stays for a while: should the owner wake and claim before it beats, it is still watched. */
-    return rmi_execute(link, "UPDATE rm_owner SET retired = 1, waiting = 0 WHERE id = ? AND retired = 0",
-                       owner, NULL);
+    RMI_TRY(rmi_execute(tx->link, "UPDATE rm_owner SET retired = 1, waiting = 0 WHERE id = ?", owner, NULL));
+    for (size_t i = 0; i < dead->survey->count && count == 1 && others == 0; i++)
+        if (rmi_died_together(dead->absentee, &dead->survey->absentees[i]))
+            RMI_TRY(count_held(tx->link, dead->survey->absentees[i].owner, 0, 0, &others));
+    if (count != 1 || others != 0)
+        return RM_OK;
+    release alone = {.held = work->held, .why = work->why, .was_alone = true, .stop_token = work->stop_token};
+    for (size_t i = 0; i < work->held.count && work->count == 0; i++) {
+        if (alone.queue == work->held.spans[i].queue)
+            continue;
+        alone.queue = work->held.spans[i].queue;
+        RMI_TRY(release_queue(tx, &alone));
+        work->count = alone.count;
+    }
+    return RM_OK;
 }
 
-/* Apart from the messages, which must not wait for somebody's open send to a temporary queue. */
-static rm_status drop_temporaries_step(rmi_tx *tx, void *context)
+static rm_status all_gone_step(rmi_tx *tx, void *owner)
 {
-    const recovering *dead = context;
-    int64_t retired;
-    RMI_TRY(rmi_query_int(tx->link, "SELECT retired FROM rm_owner WHERE id = ? {lock}",
-                          RMI_ARGS(rmi_int(dead->owner)), 0, &retired));
-    if (retired != 1)
-        return RM_OK;
-    RMI_TRY(rmi_queue_drop_temporaries(tx, dead->owner));
-    return rmi_execute(tx->link, "UPDATE rm_owner SET retired = 2 WHERE id = ?",
-                       RMI_ARGS(rmi_int(dead->owner)), NULL);
+    return rmi_execute(tx->link, "UPDATE rm_owner SET retired = 2 WHERE id = ? AND retired = 1",
+                       RMI_ARGS(rmi_int(*(int64_t *)owner)), NULL);
+}
+
+/* A little at a time, since nothing waits for it. */
+static rm_status drop_temporaries(rmi_store *store, int64_t owner)
+{
+    rmi_time deadline = rmi_now() + TIME_FOR_TEMPORARIES;
+    bool all;
+    RMI_TRY(rmi_queue_drop_temporaries(store, owner, true, deadline, &all));
+    if (!all && rmi_now() >= deadline)
+        rmi_keeper_schedule(store, &store->recovery_at, rmi_now() + RETRY);
+    return all ? rmi_run(store, FLAGS | RMI_NO_FLUSH, all_gone_step, &owner) : RM_OK;
+}
+
+static rm_status recover_owner(rmi_store *store, retirement *dead, int64_t queue)
+{
+    size_t count = dead->work.count;
+    bool some_locked = false;
+    rm_status status = release_each(store, FLAGS, &dead->work, queue, &count, &some_locked);
+    store->counters.recovered += count;
+    if (count > 0)
+        rmi_store_log(store, RM_LOG_INFO, "recovered %zu messages from a consumer that %s", count,
+                      dead->work.why == CRASHED ? "died" : "fell silent");
+    /* The other queues must not keep this one's receiver waiting. */
+    if (queue != 0)
+        rmi_keeper_schedule(store, &store->recovery_at, 0);
+    else if (status != RM_UNAVAILABLE)
+        rmi_store_report(store, drop_temporaries(store, dead->absentee->owner));
+    return status;
 }
 
 typedef struct question {
@@ -260,34 +381,75 @@ static rm_status holds_step(rmi_tx *tx, void *context)
     return rmi_owner_holds(tx->link, asked->owner, asked->queue, 0, &asked->holds);
 }
 
+/* Brings @p pending forward to when the owner should be looked at again, if it matters to the queue. */
+static rm_status note_pending(rmi_store *store, const rmi_absentee *absentee, int64_t queue,
+                              rmi_time *pending)
+{
+    question asked = {absentee->owner, queue,
+                      .holds = absentee->crashed || absentee->dead_at <= rmi_now() + RMI_DOUBT};
+    /* One that is only late counts too: a host that has lost power keeps its session and its lock. */
+    if (queue != 0)
+        RMI_TRY(rmi_run(store, FLAGS | RMI_READ, holds_step, &asked));
+    rmi_time probe_at = absentee->dead_at - RMI_DOUBT;
+    if (asked.holds)
+        *pending = rmi_sooner(*pending, probe_at > rmi_now() ? probe_at : absentee->dead_at);
+    return RM_OK;
+}
+
+/* What met a lock is tried again later, and so is what failed for another queue's sake. */
+static rm_status put_off(rmi_store *store, rm_status status, rmi_absentee *absentee, rmi_time began,
+                         int64_t queue)
+{
+    if (status == RM_OK)
+        return RM_OK;
+    absentee->dead_at = rmi_now() + RETRY + 4 * (rmi_now() - began);
+    if (status == RM_TIMEOUT || status == RM_ROLLED_BACK)
+        return RM_OK;
+    if (queue != 0 || status == RM_UNAVAILABLE)
+        return status;
+    rmi_store_report(store, status);
+    return RM_OK;
+}
+
+/* All are retired before any is recovered, while it can still be seen what their processes held. */
+static rm_status recover_all(rmi_store *store, rmi_survey *survey, retirement *dead, int64_t queue,
+                             rmi_time *out_pending)
+{
+    rmi_time now = rmi_now();
+    for (size_t i = 0; i < survey->count; i++) {
+        rmi_absentee *absentee = &survey->absentees[i];
+        dead[i] = (retirement){survey, absentee, .work.held.owner = absentee->owner};
+        if (absentee->dead_at > now)
+            continue;
+        rmi_time began = rmi_now();
+        rm_status status = rmi_run(store, FLAGS, retire_step, &dead[i]);
+        dead[i].is_dead &= status == RM_OK;
+        RMI_TRY(put_off(store, status, absentee, began, queue));
+    }
+    for (size_t i = 0; i < survey->count; i++) {
+        rmi_time began = rmi_now();
+        if (dead[i].is_dead)
+            RMI_TRY(put_off(store, recover_owner(store, &dead[i], queue), dead[i].absentee, began, queue));
+        if (dead[i].absentee->dead_at > now)
+            RMI_TRY(note_pending(store, dead[i].absentee, queue, out_pending));
+    }
+    return RM_OK;
+}
+
 rm_status rmi_recover(rmi_store *store, int64_t queue, rmi_time since, rmi_time *out_pending,
                       rmi_time *out_next_timer)
 {
-    unsigned flags = RMI_IMPATIENT | RMI_NO_RECONNECT;
     rmi_survey survey = {.since = since};
-    RMI_TRY(rmi_run(store, flags | RMI_READ, rmi_survey_step, &survey));
+    rm_status status = rmi_survey_run(store, &survey);
     *out_next_timer = survey.next_timer;
     *out_pending = RMI_NEVER;
-    for (const struct rmi_absentee *absentee = survey.absentees; absentee < survey.absentees + survey.count;
-         absentee++) {
-        if (absentee->dead_at > rmi_now()) {
-            question asked = {absentee->owner, queue, .holds = absentee->crashed};
-            /* One that is only late counts too: a host that has lost power keeps its session and its lock. */
-            if (queue != 0)
-                RMI_TRY(rmi_run(store, flags | RMI_READ, holds_step, &asked));
-            if (asked.holds)
-                *out_pending = rmi_sooner(*out_pending, absentee->dead_at);
-            continue;
-        }
-        recovering dead = {.owner = absentee->owner};
-        RMI_TRY(rmi_run(store, flags, recover_step, &dead));
-        store->counters.recovered += dead.count;
-        if (dead.count > 0)
-            rmi_store_log(store, RM_LOG_INFO, "recovered %zu messages from a consumer that %s", dead.count,
-                          absentee->crashed ? "died" : "fell silent");
-        rm_status status = rmi_run(store, flags, drop_temporaries_step, &dead);
-        if (status != RM_TIMEOUT)
-            RMI_TRY(status);
+    if (status == RM_OK && survey.count > 0) {
+        retirement *dead = calloc(survey.count, sizeof *dead);
+        status = dead == NULL ? rmi_no_memory() : recover_all(store, &survey, dead, queue, out_pending);
+        for (size_t i = 0; dead != NULL && i < survey.count; i++)
+            free_claims(&dead[i].work.held);
+        free(dead);
     }
-    return RM_OK;
+    free(survey.absentees);
+    return status;
 }

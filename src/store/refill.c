@@ -83,7 +83,9 @@ static rmi_claim *begin_claim(rmi_feed *feed)
     claim->feed = feed;
     claim->token = store->database.owner + ++store->last_claim;
     feed->references++;
+    DL_APPEND(store->claims, claim);
     store->live_claims++;
+    store->claims_begun++;
     if (feed->station->live_claims++ == 0)
         feed->station->first_token = claim->token;
     return claim;
@@ -142,6 +144,10 @@ rm_status rmi_feed_refill(rmi_feed *feed, rmi_refill *refill)
                              .queue = station->queue,
                              .first_token = station->first_token,
                              .arrived = station->arrived,
+                             .overdue = station->overdue,
+                             .interrupted = station->interrupted,
+                             .restores = store->restores,
+                             .busy_since = station->busy_since,
                              .peek_first =
                                  store->database.driver->one_writer && (!alone || feed->pace.last_batch == 0),
                              .within = refill->within,
@@ -151,6 +157,7 @@ rm_status rmi_feed_refill(rmi_feed *feed, rmi_refill *refill)
                                          .once = feed->once,
                                          .suspect_limit = refill->suspect_limit}};
     size_request(feed, refill, &order.request);
+    int64_t version_before = order.queue.version;
     uint64_t number = ++feed->claims_begun, returns_before = station->returns_begun;
     feed->claiming |= alone;
     feed->maybe_more = false;
@@ -161,8 +168,11 @@ rm_status rmi_feed_refill(rmi_feed *feed, rmi_refill *refill)
 
     const rmi_claim_result *result = &order.result;
     size_t count = result->rows.count;
-    station->arrived |= order.arrived;
-    if (order.queue.version > station->queue.version)
+    station->interrupted = order.interrupted || status == RM_UNAVAILABLE || status == RM_BAD_SETUP;
+    station->arrived |= order.arrived && order.restores == store->restores;
+    station->overdue = order.overdue;
+    station->busy_since = order.busy_since;
+    if (order.queue.version != version_before)
         station->queue = order.queue;
     measure(&feed->pace, &result->rows);
     refill->holds_lock = order.holds_lock;

@@ -105,16 +105,39 @@ static void finish_returned(rmi_store *store, rmi_rows *rows)
     rmi_rows_finish(rows);
 }
 
+/* Writes each queue's rows in a transaction of their own, and leaves in the list those that it could not. */
+static rm_status write_by_queue(rmi_store *store, unsigned flags, rmi_rows *rows)
+{
+    rm_status failure = RM_OK;
+    rmi_rows left = {0};
+    while (rows->count > 0 && failure != RM_UNAVAILABLE) {
+        rmi_rows batch = {0};
+        int64_t queue = rows->first->key.queue;
+        for (rmi_row *row = rows->first, *next; row != NULL; row = next) {
+            next = row->next;
+            if (row->key.queue == queue) {
+                rmi_rows_remove(rows, row);
+                rmi_rows_append(&batch, row);
+            }
+        }
+        /* A store that has closed gave back all its rows then. */
+        rm_status status = store->closed ? RM_OK : rmi_run(store, flags, write_step, &batch);
+        if (status == RM_OK)
+            finish_returned(store, &batch);
+        rmi_rows_move(&left, &batch);
+        failure = status != RM_OK ? status : failure;
+    }
+    rmi_rows_move(rows, &left);
+    return failure;
+}
+
 void rmi_returns_send(rmi_store *store, rmi_rows *rows)
 {
     if (rows->count == 0)
         return;
     rmi_error kept;
     rmi_error_save(&kept, RM_OK);
-    /* A store that has closed gave back all its rows then. */
-    if (store->closed || rmi_run(store, RMI_IMPATIENT | RMI_NO_RECONNECT, write_step, rows) == RM_OK)
-        finish_returned(store, rows);
-    else
+    if (write_by_queue(store, RMI_IMPATIENT | RMI_NO_RECONNECT, rows) != RM_OK)
         defer(store, rows, 0);
     rmi_error_restore(&kept);
 }
@@ -247,7 +270,7 @@ static rm_status audit_step(rmi_tx *tx, void *context)
         RMI_ARGS(rmi_int(tx->database->owner), rmi_int(claim->token)), &inserted));
     if (inserted)
         return RM_OK;
-    RMI_TRY(rmi_recover_own(tx, claim->token, &some_locked));
+    RMI_TRY(rmi_recover_claim(tx, claim->token, false, &some_locked));
     return some_locked ? rmi_fail(RM_TIMEOUT, "rows of a lost claim are locked") : RM_OK;
 }
 
@@ -278,11 +301,13 @@ rmi_time rmi_returns_tend(rmi_store *store, unsigned flags)
     rm_status status = audit_claims(store, flags);
     if (collect_idle(store, NULL) <= rmi_now()) {
         rmi_rows going = {0};
-        rm_status written = RM_OK;
-        if (store->closed)
-            collect_idle(store, &going);
-        else
+        rm_status written;
+        if (store->database.driver->one_writer && !store->closed) {
             written = rmi_run(store, flags, collect_step, &going);
+        } else {
+            collect_idle(store, &going);
+            written = write_by_queue(store, flags, &going);
+        }
         if (written == RM_OK)
             finish_returned(store, &going);
         else

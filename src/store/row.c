@@ -20,8 +20,8 @@ int rmi_key_compare(const rmi_key *a, const rmi_key *b)
 
 int64_t rmi_send_wake_ms(const rmi_send *send)
 {
-    if (send->lane > RMI_DELAYED_LANE)
-        return 0; /* its timers start when it heads its group */
+    if (rmi_send_is_arrival(send))
+        return -1;
     bool due_first = send->lane == RMI_DELAYED_LANE && (send->ttl_ms == 0 || send->delay_ms < send->ttl_ms);
     return due_first ? send->delay_ms : send->ttl_ms;
 }
@@ -294,4 +294,12 @@ rm_status rmi_row_unpack(const rmi_row *row, const char *queue_name, rm_message 
         arrival.dead_count = clamp_count(fate->deliveries);
     }
     return rmi_message_unpack(&row->stored, &arrival, out);
+}
+
+rm_status rmi_row_unpack_as_next(rmi_row *row, const char *queue_name, rm_message **out)
+{
+    row->deliveries++;
+    rm_status status = rmi_row_unpack(row, queue_name, out);
+    row->deliveries--;
+    return status == RM_WRONG_TYPE ? RM_OK : status;
 }

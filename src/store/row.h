@@ -11,6 +11,9 @@
 /* Lanes below RMI_READY_LANES are claimable, in their order. Any lane above RMI_DELAYED_LANE is a group's. */
 enum { RMI_READY_LANES = 10, RMI_DELAYED_LANE = 10 };
 
+/* An arrival is a message that has yet to join its group. It waits in the delayed lane with this wake_at. */
+#define RMI_ARRIVAL_TIME 1
+
 static inline int64_t rmi_ready_lane(int priority)
 {
     return RMI_READY_LANES - 1 - priority;
@@ -48,6 +51,11 @@ typedef struct rmi_send {
     size_t position;
     char queue_name[RM_MAX_QUEUE_NAME_BYTES + 1];
 } rmi_send;
+
+static inline bool rmi_send_is_arrival(const rmi_send *send)
+{
+    return send->lane == RMI_DELAYED_LANE && send->delay_ms == 0;
+}
 
 /* How long after the write the timers must look at the row; 0 for never. */
 int64_t rmi_send_wake_ms(const rmi_send *send);
@@ -161,5 +169,7 @@ rm_status rmi_fetch_pieces(rmi_link *link, const rmi_large_value *value, size_t 
 /* Fetches the body unless the row has it. RM_NOT_FOUND if the row has gone or moved. */
 rm_status rmi_row_fetch_body(rmi_link *link, size_t piece_bytes, rmi_row *row);
 rm_status rmi_row_unpack(const rmi_row *row, const char *queue_name, rm_message **out);
+/* An unclaimed row as its next delivery would show it to a selector. A damaged one gives NULL. */
+rm_status rmi_row_unpack_as_next(rmi_row *row, const char *queue_name, rm_message **out);
 
 #endif

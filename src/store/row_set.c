@@ -67,7 +67,8 @@ static rm_status change_set(rmi_tx *tx, const set_change *change, rmi_row *const
 
 rm_status rmi_rows_delete(rmi_tx *tx, rmi_row *const *rows, size_t count)
 {
-    set_change change = {"DELETE FROM rm_message WHERE " ONE_ROW, &tx->database->driver->delete_rows, 0, 0};
+    set_change change = {"DELETE {from_by_key:FROM rm_message} WHERE " ONE_ROW,
+                         &tx->database->driver->delete_rows, 0, 0};
     return change_set(tx, &change, rows, count);
 }
 

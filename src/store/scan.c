@@ -16,7 +16,8 @@ struct rmi_scan {
     rmi_cursor cursor;
     int64_t next[RMI_READY_LANES]; /* the first id not read yet */
     int64_t skip_to;
-    rmi_key *matches; /* sorted */
+    uint64_t restores; /* how many there had been when it began */
+    rmi_key *matches;  /* sorted */
     size_t count, capacity;
     bool found_new;
     struct rmi_scan *older; /* among the closed */
@@ -142,12 +143,10 @@ static rm_status add_match(rmi_scan *scan, rmi_key key)
 static rm_status accepts(const reading *read, rmi_row *row, bool *out)
 {
     rm_message *message = NULL;
-    row->deliveries++;
-    rm_status status = rmi_row_unpack(row, read->queue->name, &message);
-    row->deliveries--;
-    *out = status == RM_OK && rmi_selector_matches(read->scan->selector, message);
+    rm_status status = rmi_row_unpack_as_next(row, read->queue->name, &message);
+    *out = message != NULL && rmi_selector_matches(read->scan->selector, message);
     rm_message_free(message);
-    return status == RM_WRONG_TYPE ? RM_OK : status;
+    return status;
 }
 
 /* Evaluates the open result. Gives its number of rows and its last key. */
@@ -175,12 +174,9 @@ static rm_status read_page(const reading *read, int64_t lane, int64_t *from, int
 {
     size_t count;
     rmi_key last = {.id = *from - 1};
-    rmi_query(
-        read->tx->link,
-        "SELECT " RMI_ROW_COLUMNS " FROM rm_message {by_key} "
-        "WHERE queue_id = ?2 AND lane = ?3 AND id >= ?4 AND id <= ?5 AND token = 0 ORDER BY id LIMIT ?6",
-        RMI_ARGS(rmi_int(-1), rmi_int(read->queue->id), rmi_int(lane), rmi_int(*from), rmi_int(to),
-                 rmi_int((int64_t)limit)));
+    rmi_query(read->tx->link, RMI_READY_IN_RANGE,
+              RMI_ARGS(rmi_int(-1), rmi_int(read->queue->id), rmi_int(lane), rmi_int(*from), rmi_int(to),
+                       rmi_int((int64_t)limit)));
     RMI_TRY(evaluate(read, &count, &last));
     *from = last.id + 1;
     *out_more = count == limit;
@@ -190,10 +186,8 @@ static rm_status read_page(const reading *read, int64_t lane, int64_t *from, int
 static rm_status catch_up(const reading *read)
 {
     rmi_scan *scan = read->scan;
-    const rmi_driver *driver = read->tx->database->driver;
     rmi_changes changes = {0};
-    rm_status status = (driver->changes != NULL ? driver->changes : rmi_floor_changes)(
-        read->tx->link, read->queue->id, &scan->cursor, &changes);
+    rm_status status = rmi_changes_read(read->tx, read->queue->id, &scan->cursor, &changes);
     scan->skip_to = changes.skip_to > scan->skip_to ? changes.skip_to : scan->skip_to;
     if (changes.everything) {
         restart(scan);
@@ -287,6 +281,15 @@ rm_status rmi_scan_search(rmi_tx *tx, rmi_scan *scan, const rmi_claim_request *r
                           RMI_ARGS(rmi_int(request->queue->id)), 0, &version));
     if (version != request->queue->version)
         return RMI_STALE;
+    uint64_t restores = tx->store->restores;
+    if (scan->restores != restores) {
+        rmi_buffer_free(&scan->cursor.text);
+        scan->cursor = (rmi_cursor){0};
+        scan->restores = restores;
+        scan->skip_to = 0;
+        scan->count = 0;
+        restart(scan);
+    }
     RMI_TRY(search(&(reading){scan, tx, request->queue}, request->wanted));
     *out_any = scan->count > 0;
     return RM_OK;

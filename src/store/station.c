@@ -21,6 +21,7 @@ static void free_station_if_unused(rmi_store *store, rmi_station *station)
     if (station->feeds != NULL)
         return;
     HASH_DEL(store->stations, station); // NOLINT(clang-analyzer-core.NullDereference): it is in the table
+    rmi_buffer_free(&station->sift.cursor.text);
     free(station);
 }
 
@@ -63,6 +64,7 @@ bool rmi_claim_release(rmi_claim *claim)
     rmi_feed *feed = claim->feed;
     feed->station->live_claims--;
     feed->store->live_claims--;
+    DL_DELETE(feed->store->claims, claim); // NOLINT(clang-analyzer-core.NullDereference): it is in the list
     free(claim);
     return release_feed(feed);
 }
@@ -122,16 +124,19 @@ static rm_status open_feed(rmi_store *store, rmi_station *station, const rmi_que
     return RM_OK;
 }
 
+rm_status rmi_refuse_selector(const rmi_queue *grouped)
+{
+    return rmi_fail(RM_UNSUPPORTED, "queue '%s' is grouped, and a selector could hold up a group for ever",
+                    grouped->name);
+}
+
 static rm_status check_consumer(rmi_store *store, const rmi_queue *queue, const rmi_consumer_options *options)
 {
     if (queue->owner != 0 && queue->owner != store->database.owner)
         return rmi_fail(RM_ILLEGAL_STATE,
                         "only the connection that created temporary queue '%s' can receive from it",
                         queue->name);
-    if (queue->options.grouped && options->selector != NULL)
-        return rmi_fail(RM_UNSUPPORTED,
-                        "queue '%s' is grouped, and a selector could hold up a group for ever", queue->name);
-    return RM_OK;
+    return queue->options.grouped && options->selector != NULL ? rmi_refuse_selector(queue) : RM_OK;
 }
 
 rm_status rmi_consumer_open(rmi_store *store, const rmi_queue *queue, const rmi_consumer_options *options,

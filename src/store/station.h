@@ -8,12 +8,24 @@
 
 #include "store/internal.h"
 
+/* Where sift.c has got to in a queue. */
+typedef struct rmi_sift {
+    rmi_time wanted_at; /* 0 unless there may be news */
+    bool has_begun;
+    rmi_cursor cursor;
+} rmi_sift;
+
 typedef struct rmi_station {
     int64_t id;
     rmi_queue queue;
     struct rmi_feed *feeds;
-    bool arrived; /* has made sure that no dead owner holds older messages */
+    bool arrived;        /* has made sure that no dead owner holds older messages */
+    bool overdue;        /* the timers may have a backlog in this queue */
+    rmi_time busy_since; /* 0, or since when another transaction has had the turn at its timers */
+    bool interrupted;    /* a claim has failed, so the database may not be as it was */
     bool polled;
+    int64_t generation; /* at the last poll */
+    rmi_sift sift;
     rmi_time waited_at;
     /* While rows are on their way back nothing is claimed, or it would overtake them. */
     size_t returning;
@@ -51,6 +63,7 @@ typedef struct rmi_feed {
     rm_status why_drained;
     size_t waiters, urgent_waiters; /* an urgent one has yet to see a claim come back short */
     pthread_cond_t changed;
+    rmi_time suspect_since; /* 0, or since when a suspect has waited for the process's other work to end */
     rmi_pace pace;
     uint64_t claimed, handed_back;
 
@@ -80,7 +93,7 @@ typedef struct rmi_claim {
     /* Of the queue, when the claim was made. */
     int64_t version, max_deliveries;
     bool plain, serial, grouped;
-    struct rmi_claim *next_doubtful;
+    struct rmi_claim *next_doubtful, *prev, *next;
 } rmi_claim;
 
 /* ---- station.c */
@@ -91,12 +104,16 @@ rmi_station *rmi_station_find(rmi_store *store, int64_t id);
 bool rmi_claim_release(rmi_claim *claim);
 /* The rows' fate is settled: frees them, and what they held. */
 void rmi_rows_finish(rmi_rows *rows);
+rm_status rmi_refuse_selector(const rmi_queue *grouped);
 bool rmi_station_has_consumers(rmi_store *store, int64_t queue);
 
 /* ---- wake.c */
 
 /* Locked. Something may be claimable. */
 void rmi_station_hint(rmi_station *station);
+/* Locked. The same, but selective consumers look too, whether it is for them or not. */
+void rmi_station_hint_all(rmi_station *station);
+void rmi_feed_hint(rmi_feed *feed);
 /* Locked. Lets the feed's consumers look again. */
 void rmi_feed_wake(rmi_feed *feed, bool everybody);
 void rmi_consumer_notify(rmi_consumer *consumer);
@@ -114,7 +131,10 @@ typedef struct rmi_claim_order {
     rmi_queue queue; /* a copy, which the claim brings up to date */
     rmi_claim_request request;
     int64_t first_token;
-    bool arrived;
+    bool arrived, overdue, interrupted; /* these four are the station's */
+    rmi_time busy_since;
+    bool timers_busy;
+    uint64_t restores; /* how many there had been when it arrived */
     bool peek_first;
     rmi_link *within; /* the application's transaction to claim in, or NULL */
     bool holds_lock;  /* that transaction is known to have the write lock */
@@ -189,8 +209,11 @@ int64_t rmi_loans_deliveries(rmi_store *store, rmi_key key);
 bool rmi_suspect_bars(const rmi_work *work, bool callback);
 /* False if another suspect has the process. */
 bool rmi_suspect_begin(const rmi_work *work);
-bool rmi_suspect_is_alone(void);
+/* Whether it has waited enough for the callbacks that run, or with @p for_all for every work with messages.
+ */
+bool rmi_suspect_is_alone(bool for_all, rmi_time waiting_since);
 void rmi_suspect_end(const rmi_work *work);
-void rmi_callbacks_running_add(int change);
+/* A work has got its first message, or has none left. */
+void rmi_holders_add(int change, bool callback);
 
 #endif

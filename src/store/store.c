@@ -30,6 +30,7 @@ static void initialise(rmi_store *store, const rmi_store_hooks *hooks)
     rmi_worker_init(&store->courier, store, rmi_courier_step);
     rmi_worker_init(&store->doorman, store, rmi_doorman_step);
     rmi_worker_init(&store->watchdog, store, watchdog_step);
+    rmi_worker_init(&store->sifter, store, rmi_sifter_step);
 }
 
 static rm_status check_step(rmi_tx *tx, void *unused)
@@ -75,13 +76,18 @@ static void leave_in_order(rmi_store *store)
     rmi_worker_stop(&store->keeper);
     rmi_worker_stop(&store->heart);
     rmi_bell_close(store);
+    rmi_worker_stop(&store->sifter);
     if (store->loans.count > 0)
         rmi_loans_tend(store);
     rmi_returns_tend(store, RMI_NO_RECONNECT);
+    rmi_restore_recover(store);
+    /* The second time is for the receipt that the first has written. */
+    rm_status status = rmi_litter_clear(store);
+    if (status == RM_OK)
+        status = rmi_litter_clear(store);
+    if (status == RM_OK)
+        rmi_keeper_finish(store);
     rmi_bell_flush(store);
-    /* A program that runs for a moment at a time must do its share too. */
-    if (rmi_litter_clear(store) == RM_OK && store->counters.writes > 0)
-        rmi_tidy(store);
     rmi_owner_leave(store);
 }
 
@@ -121,6 +127,7 @@ void rmi_store_release(rmi_store *store)
     for (size_t i = 0; i < RMI_LAST_CURSORS; i++)
         rmi_buffer_free(&store->last_cursors[i].text);
     rmi_litter_free(&store->litter);
+    free(store->stalls.items);
     free(store);
 }
 

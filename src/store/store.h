@@ -37,6 +37,9 @@ int64_t rmi_store_identity(const rmi_store *store);
 /* JMSXUserID: the database user, or the process's where the database has none. */
 const char *rmi_store_user(const rmi_store *store);
 rm_status rmi_store_set_client_id(rmi_store *store, const char *client_id);
+/* Work that should have stopped still runs. If the process is killed, what it holds now goes back uncounted.
+ */
+void rmi_store_expect_kill(rmi_store *store);
 rm_status rmi_store_settle(rmi_store *store, const char *token, bool *out_committed);
 const char *rmi_store_last_doubt_token(void);
 void rmi_store_statistics(rmi_store *store, rm_statistics *out);

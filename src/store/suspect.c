@@ -10,12 +10,12 @@
 static const rmi_work *_Atomic runner;
 static pthread_t runner_thread;
 static _Atomic rmi_time runner_since;
-static atomic_int callbacks_running;
+static atomic_int holders, callbacks_running;
 
 static void reset_in_child(void)
 {
     runner = NULL;
-    callbacks_running = 0;
+    holders = callbacks_running = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -49,9 +49,9 @@ bool rmi_suspect_begin(const rmi_work *work)
     return vacant;
 }
 
-bool rmi_suspect_is_alone(void)
+bool rmi_suspect_is_alone(bool for_all, rmi_time waiting_since)
 {
-    return callbacks_running == 0 || rmi_now() - runner_since >= DRAIN_LIMIT;
+    return (for_all ? holders : callbacks_running) <= 0 || rmi_now() - waiting_since >= DRAIN_LIMIT;
 }
 
 void rmi_suspect_end(const rmi_work *work)
@@ -59,7 +59,9 @@ void rmi_suspect_end(const rmi_work *work)
     atomic_compare_exchange_strong(&runner, &work, NULL);
 }
 
-void rmi_callbacks_running_add(int change)
+void rmi_holders_add(int change, bool callback)
 {
-    callbacks_running += change;
+    holders += change;
+    if (callback)
+        callbacks_running += change;
 }

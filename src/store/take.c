@@ -8,6 +8,7 @@
 #define SHORTEST_PATIENCE (1500 * RMI_MS)
 #define OUTAGE_RETRY (100 * RMI_MS)
 #define SUSPECT_RETRY (5 * RMI_MS)
+#define SHORTEST_SEARCH (100 * RMI_MS)
 
 typedef struct taking {
     rmi_consumer *consumer;
@@ -19,6 +20,8 @@ typedef struct taking {
     uint64_t fresh_claim; /* only this claim or a later one can show that the queue is empty */
     bool drained;         /* a claim within the application's transaction has shown that */
     bool isolating;       /* has the process for a suspect */
+    bool alone;           /* and has waited for all other work in it */
+    bool met_expired;
     int outages;
     rmi_error outage; /* if there were any, the last */
     rmi_time retry_at;
@@ -103,27 +106,49 @@ static rm_status wait_for_change(taking *take, rmi_time wake_at, bool under_way)
     return RM_OK;
 }
 
-/* A delivery that may be a suspect's last, and every one to a callback, needs the process to itself. */
+/* A suspect's delivery to a callback waits for the other callbacks. One that may be its last waits for all
+ * the process's work. */
 static int64_t suspect_limit(const taking *take)
 {
     int64_t most = take->feed->station->queue.options.max_deliveries;
-    if (take->isolating || rmi_work_write_link(take->work) != NULL)
+    if (take->alone || rmi_work_write_link(take->work) != NULL)
         return INT64_MAX;
-    return take->consumer->options.isolate_suspects ? 0 : most == 0 ? INT64_MAX : most - 1;
+    if (take->consumer->options.isolate_suspects && !take->isolating)
+        return 0;
+    return most == 0 ? INT64_MAX : most - 1;
+}
+
+static void stop_isolating(taking *take)
+{
+    if (take->isolating)
+        rmi_suspect_end(take->work);
+    take->isolating = take->alone = false;
 }
 
 static rm_status isolate(taking *take)
 {
+    rmi_feed *feed = take->feed;
+    bool callback = take->consumer->options.isolate_suspects, for_all = take->isolating || !callback;
     if (rmi_work_held(take->work) > 0)
         return refuse_to_wait(take,
                               "the next message was in a process that crashed, and must be received alone");
+    /* The wait goes on across takes, so a receiver with a short timeout gets its message in the end. */
+    if (feed->suspect_since == 0)
+        feed->suspect_since = rmi_now();
+    rmi_time since = feed->suspect_since, deadline = callback ? RMI_NEVER : take->deadline;
+    feed->passed_over = true;
     take->isolating = rmi_suspect_begin(take->work);
-    if (!take->isolating) {
+    while (take->isolating && !take->consumer->paused && !rmi_suspect_is_alone(for_all, since) &&
+           rmi_now() < deadline)
+        rmi_cond_wait(&feed->changed, &take->store->mutex, rmi_now() + SUSPECT_RETRY);
+    if (!take->isolating || !rmi_suspect_is_alone(for_all, since)) {
+        stop_isolating(take);
         take->retry_at = rmi_now() + SUSPECT_RETRY;
-        return RM_OK;
+        /* The next poll has it look again. */
+        feed->maybe_more &= rmi_now() < deadline;
+        return rmi_now() < deadline ? RM_OK : RM_NO_MESSAGE;
     }
-    while (!take->consumer->paused && !rmi_suspect_is_alone())
-        rmi_cond_wait(&take->feed->changed, &take->store->mutex, rmi_now() + SUSPECT_RETRY);
+    take->alone = for_all;
     pthread_mutex_unlock(&take->store->mutex);
     rmi_store_flush(take->store);
     rmi_station_hand_back(take->store, 0);
@@ -131,17 +156,27 @@ static rm_status isolate(taking *take)
     return RM_OK;
 }
 
-static void stop_isolating(taking *take)
+/* Adds the expired rows that come next in the buffer, so that one transaction sees to all. */
+static void take_expired(taking *take, rmi_rows *rows)
 {
-    if (take->isolating)
-        rmi_suspect_end(take->work);
-    take->isolating = false;
+    rmi_rows *buffer = &take->feed->buffer;
+    rmi_time now = rmi_now();
+    take->met_expired = true;
+    pthread_mutex_lock(&take->store->mutex);
+    while (buffer->count > 0 && buffer->first->expires <= now) {
+        buffer->first->expired = true;
+        take->feed->pace.taken++;
+        rmi_rows_append(rows, rmi_rows_pop(buffer));
+    }
+    pthread_mutex_unlock(&take->store->mutex);
 }
 
 static void return_unlocked(taking *take, rmi_row *row, const rmi_return *how)
 {
     rmi_rows rows = {0};
     rmi_rows_append(&rows, row);
+    if (row->expired)
+        take_expired(take, &rows);
     if (row->provisional || rmi_work_write_link(take->work) != NULL)
         rmi_rows_defer(&rows, how);
     else
@@ -165,8 +200,11 @@ static rm_status claim(taking *take, rmi_row **out)
                          .holds_lock = within != NULL && !within->borrowed};
     rm_status status = rmi_feed_refill(take->feed, &refill);
     rmi_feed_wake(take->feed, false);
-    if (refill.direct == NULL)
+    take->met_expired |= take->feed->station->overdue && status == RM_OK;
+    if (refill.direct == NULL && !refill.suspect_ahead)
         stop_isolating(take);
+    if (status == RM_OK && !refill.suspect_ahead)
+        take->feed->suspect_since = 0;
     if (status == RM_UNAVAILABLE && within == NULL) {
         rmi_error_save(&take->outage, status);
         take->retry_at = take->outages++ == 0 ? 0 : rmi_now() + OUTAGE_RETRY;
@@ -208,6 +246,14 @@ static bool drop_buffer_if_stale(taking *take)
     return true;
 }
 
+/* Whether a take with a timeout has spent it on messages that turned out to have expired. One that does not
+ * wait goes on, since it must say whether the queue is empty. */
+static bool has_searched_enough(taking *take)
+{
+    return take->deadline != 0 && take->met_expired && !take->isolating && take->outages == 0 &&
+           rmi_now() >= take->deadline && rmi_now() >= started(take) + SHORTEST_SEARCH;
+}
+
 /* Locked. */
 static rm_status next_row(taking *take, rmi_row **out)
 {
@@ -235,6 +281,8 @@ static rm_status next_row(taking *take, rmi_row **out)
             take->retry_at = rmi_now() < take->retry_at ? take->retry_at : 0;
             feed->maybe_more |= take->retry_at == 0;
         } else if (!has_seen_it_drained(take) || (feed->maybe_more && rmi_now() < take->deadline)) {
+            if (has_searched_enough(take))
+                return RM_NO_MESSAGE;
             RMI_TRY(claim(take, out));
         } else {
             RMI_TRY(wait_for_change(take, RMI_NEVER, false));
@@ -255,12 +303,13 @@ static void account_for(taking *take, rmi_row *row)
         feed->station->turn = work->id;
         feed->station->turn_count++;
     }
-    if (take->consumer->options.isolate_suspects && !work->runs_callback) {
-        work->runs_callback = true;
-        rmi_callbacks_running_add(1);
+    if (!work->is_holder) {
+        work->is_holder = true;
+        work->runs_callback = take->consumer->options.isolate_suspects;
+        rmi_holders_add(1, work->runs_callback);
     }
     work->runs_suspect |= take->isolating;
-    take->isolating = false;
+    take->isolating = take->alone = false;
     if (!work->runs_suspect && !take->consumer->quiesced && rmi_work_write_link(work) == NULL &&
         rmi_feed_runs_low(feed)) {
         /* This message is in hand, so a failure can wait for the claim that needs to succeed. */
@@ -342,7 +391,7 @@ rm_status rmi_consumer_take(rmi_consumer *consumer, rmi_work *work, rmi_time dea
     take.work = work;
     take.deadline = deadline;
     take.started = take.retry_at = 0;
-    take.drained = take.isolating = false;
+    take.drained = take.isolating = take.alone = take.met_expired = false;
     take.outages = 0;
     if (work->runs_suspect)
         return refuse_to_wait(

@@ -23,7 +23,11 @@ typedef struct rmi_tx {
     rmi_store *store;
     rmi_database *database;
     rmi_link *link;
-    int64_t receipt; /* still to be written, unless 0 */
+    int64_t receipt;       /* still to be written, unless 0 */
+    bool has_old_snapshot; /* may have, since the application chose its isolation */
+    /* It may stay open for long, or does have an old snapshot. So it only inserts rows, deletes those that it
+     * acknowledges and takes its turn at a maximum depth. The timers do the rest. */
+    bool inserts_only;
     rmi_news news;
     rmi_list list;             /* for any step's use, which leaves it empty unless it fails */
     struct rmi_convoy *convoy; /* edit.c's */
@@ -78,17 +82,27 @@ rm_status rmi_ledger_queue(rmi_tx *tx, int64_t id, const rmi_queue **out);
 rm_status rmi_ledger_group(rmi_tx *tx, int64_t queue, int64_t lane);
 /* Locks the groups with these queues and lanes, in the fixed order, into which it sorts them. */
 rm_status rmi_ledger_groups(rmi_tx *tx, rmi_key *keys, size_t count);
+/* Whether a send to a grouped queue must be an arrival, as it must while older arrivals wait. */
+rm_status rmi_ledger_needs_arrival(rmi_tx *tx, int64_t queue, bool *out);
+/* Waits for the turn to send to a queue with a maximum depth, which comes before any group or row. */
+rm_status rmi_ledger_prepare_enter(rmi_tx *tx, int64_t queue);
+/* Takes that turn for the sends that have entered so far, and refuses them if their queue is full though
+ * these rows are about to leave. */
+rm_status rmi_ledger_admit(rmi_tx *tx, rmi_row *const *leaving, size_t count);
 /* Locks what removing the row will touch. */
 rm_status rmi_ledger_prepare_leave(rmi_tx *tx, const rmi_row *row);
 /* The row has left its queue. With @p keeps_place its successors go on waiting for it. */
 rm_status rmi_ledger_leave(rmi_tx *tx, const rmi_row *row, bool keeps_place);
 /* So many rows have left that nothing but a serial queue's turn waited for. */
 rm_status rmi_ledger_swept(rmi_tx *tx, int64_t queue, int64_t count);
+/* Leaves a departure for the timers. The key's lane is the group's, or 0. */
+rm_status rmi_departure_add(rmi_tx *tx, rmi_key key, int64_t leaves);
+/* Takes over departures of one queue, and deletes them. */
+rm_status rmi_ledger_departures(rmi_tx *tx, int64_t queue, const rmi_key *keys, size_t count, int64_t leaves);
 /* A dead letter no longer holds its successors. */
 rm_status rmi_ledger_release_hold(rmi_tx *tx, const rmi_row *row);
-/* A row has entered a locked queue; its id is 0 if it is new. Only with @p may_refuse can a full queue
- * fail the transaction. */
-rm_status rmi_ledger_enter(rmi_tx *tx, rmi_key key, bool may_refuse);
+/* A row enters a queue. Only with @p may_refuse can a full queue fail the transaction. */
+rm_status rmi_ledger_enter(rmi_tx *tx, int64_t queue, bool may_refuse);
 /* An old row has become claimable. */
 rm_status rmi_ledger_notice(rmi_tx *tx, rmi_key key);
 /* Writes depths, group heads and notices. */

@@ -5,7 +5,7 @@
 #include "store/station.h"
 
 #define STILL_WANTED (2000 * RMI_MS)
-enum { MOST_BLIND_HINTS = 4 };
+enum { MOST_BLIND_HINTS = 4, FEWEST_SIFTED = 3 };
 
 void rmi_consumer_notify(rmi_consumer *consumer)
 {
@@ -30,17 +30,39 @@ void rmi_feed_wake(rmi_feed *feed, bool everybody)
             rmi_consumer_notify(consumer);
 }
 
-static void hint_feed(rmi_feed *feed)
+void rmi_feed_hint(rmi_feed *feed)
 {
     feed->maybe_more = true;
     if (!feed->claiming)
         rmi_feed_wake(feed, false);
 }
 
-void rmi_station_hint(rmi_station *station)
+void rmi_station_hint_all(rmi_station *station)
 {
     for (rmi_feed *feed = station->feeds; feed != NULL; feed = feed->next)
-        hint_feed(feed);
+        rmi_feed_hint(feed);
+}
+
+/* Whether only a new message that its selector accepts can be of use to the feed. */
+static bool waits_for_match(const rmi_feed *feed)
+{
+    return feed->scan != NULL && feed->consumers != NULL && !feed->passed_over &&
+           feed->why_drained != RM_INHIBITED;
+}
+
+void rmi_station_hint(rmi_station *station)
+{
+    size_t selective = 0;
+    for (const rmi_feed *feed = station->feeds; feed != NULL; feed = feed->next)
+        selective += waits_for_match(feed);
+    /* On a serial queue the news may be that the turn is free. */
+    bool sifts = selective >= FEWEST_SIFTED && !station->queue.options.serial &&
+                 rmi_worker_wake(&station->feeds->store->sifter, 0) == RM_OK;
+    if (sifts && station->sift.wanted_at == 0)
+        station->sift.wanted_at = rmi_now();
+    for (rmi_feed *feed = station->feeds; feed != NULL; feed = feed->next)
+        if (!sifts || !waits_for_match(feed) || feed->urgent_waiters > 0)
+            rmi_feed_hint(feed);
 }
 
 void rmi_stations_tell(rmi_store *store, const rmi_news *news)
@@ -114,12 +136,16 @@ void rmi_stations_rung(rmi_store *store, uint32_t bits)
 static void apply_watch(rmi_station *station, const rmi_watch *watch)
 {
     /* A new station may have looked before the last poll, which knew nothing of it. */
-    bool news = watch->news || watch->version != station->queue.version || !station->polled;
+    bool changed = watch->version != station->queue.version || !station->polled;
+    /* Notices that this poll would have seen may have been pruned, and more soon will be. */
+    changed |= watch->generation != station->generation;
     station->polled = true;
+    station->generation = watch->generation;
+    if (watch->news && !changed && !station->queue.options.receive_inhibited)
+        rmi_station_hint(station);
     for (rmi_feed *feed = station->feeds; feed != NULL; feed = feed->next)
-        if (feed->passed_over ||
-            (news && (feed->why_drained != RM_INHIBITED || watch->version != station->queue.version)))
-            hint_feed(feed);
+        if (changed || feed->passed_over)
+            rmi_feed_hint(feed);
 }
 
 rm_status rmi_stations_poll(rmi_tx *tx, void *unused)
@@ -130,8 +156,12 @@ rm_status rmi_stations_poll(rmi_tx *tx, void *unused)
     pthread_mutex_lock(&store->mutex);
     rmi_watch *watches = calloc(HASH_COUNT(store->stations) + 1, sizeof *watches);
     for (const rmi_station *station = store->stations; watches != NULL && station != NULL;
-         station = station->hh.next)
+         station = station->hh.next) {
         watches[count++].queue = station->id;
+        /* Only the survey sees what an application's transaction has left for the timers. */
+        if (station->queue.options.grouped)
+            store->owner.survey_at = 0;
+    }
     pthread_mutex_unlock(&store->mutex);
     if (watches == NULL)
         return rmi_no_memory();

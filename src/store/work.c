@@ -186,13 +186,13 @@ void rmi_work_settle_down(rmi_work *work)
         return;
     if (work->holds_serial)
         rmi_holds_drop(work, false);
-    if (work->runs_callback)
-        rmi_callbacks_running_add(-1);
+    if (work->is_holder)
+        rmi_holders_add(-1, work->runs_callback);
     if (work->runs_suspect) {
         rmi_suspect_end(work);
         rmi_stations_tell(work->store, &(rmi_news){.bits = UINT32_MAX, .count = SIZE_MAX});
     }
-    work->holds_serial = work->runs_callback = work->runs_suspect = false;
+    work->holds_serial = work->is_holder = work->runs_callback = work->runs_suspect = false;
 }
 
 static rm_status write_parcel(rmi_work *work)

@@ -25,7 +25,7 @@ struct rmi_work {
     rmi_writer *writer;
     uint64_t last_later; /* the courier's number, or 0 */
     size_t duplicates;
-    bool holds_serial, runs_callback, runs_suspect;
+    bool holds_serial, is_holder, runs_callback, runs_suspect;
     bool spared; /* see rmi_work_spare() */
     rmi_extent before_callback;
     bool lent_before_callback;

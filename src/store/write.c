@@ -1,5 +1,5 @@
 /* Writing parcels. The common case is one statement of the driver's; anything else goes through the ledger,
- * which takes its locks in a fixed order: queues, deduplication keys, groups, records, rows, depths. */
+ * which takes its locks in a fixed order: queues, deduplication keys, depths, groups, records, rows. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +13,7 @@ typedef struct writing {
     rmi_send **sends, **scratch;
     rmi_row **acks;
     bool plain; /* as far as is known, only inserts and deletes */
-    bool has_savepoint;
+    bool releases_hold, has_savepoint;
 } writing;
 
 static void add_gate(writing *write, int64_t queue, int64_t version)
@@ -32,9 +32,9 @@ static void add_gate(writing *write, int64_t queue, int64_t version)
 void rmi_send_plan_lane(rmi_send *send, bool grouped)
 {
     send->duplicate = false;
-    send->lane = grouped && send->group_lane != 0 ? send->group_lane
-                 : send->delay_ms > 0             ? RMI_DELAYED_LANE
-                                                  : rmi_ready_lane(send->stored.priority);
+    send->lane = send->delay_ms > 0                 ? RMI_DELAYED_LANE
+                 : grouped && send->group_lane != 0 ? send->group_lane
+                                                    : rmi_ready_lane(send->stored.priority);
 }
 
 static int by_token_and_key(const void *left, const void *right)
@@ -85,8 +85,8 @@ static rm_status gather(writing *write, const rmi_parcel *group)
         for (rmi_row *row = parcel->acks.first; row != NULL; row = row->next) {
             write->acks[batch->ack_count++] = row;
             add_gate(write, row->key.queue, row->claim->version);
-            write->plain &=
-                row->claim->plain && row->keep_ms == 0 && (row->fate == NULL || !row->fate->holds);
+            write->releases_hold |= row->fate != NULL && row->fate->holds;
+            write->plain &= row->claim->plain && row->keep_ms == 0 && !write->releases_hold;
         }
     }
     if (acks > 1)
@@ -122,24 +122,50 @@ static rm_status alone_step(rmi_tx *tx, void *context)
     return run_plain(tx, context, tx->database->driver->write_alone);
 }
 
-static rm_status lock_queues(rmi_tx *tx, const writing *write)
+static rm_status explain_missing(rmi_tx *tx, const rmi_send *send)
+{
+    rmi_queue queue = {.id = send->queue};
+    memcpy(queue.name, send->queue_name, sizeof queue.name);
+    if (tx->has_old_snapshot && rmi_catalog_reload(tx->store, RMI_IMPATIENT, &queue) == RM_OK)
+        return rmi_fail(
+            RM_ROLLED_BACK,
+            "queue '%s' is newer than this transaction, which cannot see it at its isolation level: "
+            "roll back and try again",
+            queue.name);
+    rmi_catalog_forget(tx->store, queue.name);
+    return rmi_fail(RM_NOT_FOUND, "queue '%s' has been deleted", queue.name);
+}
+
+/* Says whether any of them has side tables that the write changes. */
+static rm_status lock_queues(rmi_tx *tx, const writing *write, bool *out_side_tables)
 {
     const rmi_batch *batch = &write->batch;
+    *out_side_tables = write->releases_hold;
     for (size_t i = 0; i < batch->gate_count; i++) {
         const rmi_queue *queue;
         rm_status status = rmi_ledger_queue(tx, batch->gates[i].queue, &queue);
         if (status != RM_NOT_FOUND) {
             RMI_TRY(status);
+            *out_side_tables |= queue->options.grouped || queue->options.max_depth > 0;
             continue;
         }
-        for (size_t j = 0; j < batch->send_count; j++) {
-            if (batch->sends[j]->queue == batch->gates[i].queue) {
-                rmi_catalog_forget(tx->store, batch->sends[j]->queue_name);
-                return rmi_fail(RM_NOT_FOUND, "queue '%s' has been deleted", batch->sends[j]->queue_name);
-            }
-        }
+        for (size_t j = 0; j < batch->send_count; j++)
+            if (batch->sends[j]->queue == batch->gates[i].queue)
+                return explain_missing(tx, batch->sends[j]);
         return RMI_CLAIM_LOST;
     }
+    return RM_OK;
+}
+
+/* A transaction that the library is about to commit may change the side tables itself, if it sees them as
+ * they are. */
+static rm_status check_isolation(rmi_tx *tx)
+{
+    const char *sql = tx->database->driver->reads_committed_sql;
+    int64_t reads_committed = 1;
+    if (tx->has_old_snapshot && !tx->inserts_only && sql != NULL)
+        RMI_TRY(rmi_query_int(tx->link, sql, RMI_NO_ARGS, 0, &reads_committed));
+    tx->inserts_only |= !reads_committed;
     return RM_OK;
 }
 
@@ -150,14 +176,25 @@ static rm_status admit_sends(rmi_tx *tx, writing *write)
         rmi_send *send = write->sends[i];
         const rmi_queue *queue;
         RMI_TRY(rmi_ledger_queue(tx, send->queue, &queue));
+        /* After a restore, the id may have gone to another queue. */
+        if (queue->version != send->queue_version && strcmp(queue->name, send->queue_name) != 0)
+            return explain_missing(tx, send);
         if (queue->version != send->queue_version)
             RMI_TRY(rmi_send_check(tx->database, queue, send));
         rmi_send_plan_lane(send, queue->options.grouped);
+        bool arrives = false;
+        if (send->lane > RMI_DELAYED_LANE)
+            RMI_TRY(rmi_ledger_needs_arrival(tx, send->queue, &arrives));
+        send->lane = arrives ? RMI_DELAYED_LANE : send->lane;
         send->position = i;
         if (send->dedup_key != NULL)
             write->scratch[keyed++] = send;
     }
-    return rmi_deduplicate(tx, write->scratch, keyed, 0);
+    RMI_TRY(rmi_deduplicate(tx, write->scratch, keyed, 0));
+    for (size_t i = 0; i < write->batch.send_count; i++)
+        if (!write->sends[i]->duplicate)
+            RMI_TRY(rmi_ledger_enter(tx, write->sends[i]->queue, true));
+    return rmi_ledger_admit(tx, write->acks, write->batch.ack_count);
 }
 
 static rm_status lock_groups(rmi_tx *tx, const writing *write)
@@ -199,7 +236,6 @@ static rm_status store_sends(rmi_tx *tx, writing *write)
             continue;
         write->scratch[count++] = send;
         rmi_send_announce(tx, send);
-        RMI_TRY(rmi_ledger_enter(tx, (rmi_key){send->queue, send->lane, 0}, true));
     }
     return rmi_insert(tx, write->scratch, count);
 }
@@ -224,15 +260,31 @@ static rm_status guard_borrowed(rmi_tx *tx, writing *write)
 static rm_status ledger_step(rmi_tx *tx, void *context)
 {
     writing *write = context;
-    RMI_TRY(lock_queues(tx, write));
+    bool side_tables;
+    RMI_TRY(lock_queues(tx, write, &side_tables));
+    if (side_tables)
+        RMI_TRY(check_isolation(tx));
     RMI_TRY(guard_borrowed(tx, write));
     RMI_TRY(admit_sends(tx, write));
-    RMI_TRY(lock_groups(tx, write));
+    if (!tx->inserts_only)
+        RMI_TRY(lock_groups(tx, write));
     for (const rmi_parcel *parcel = write->group; parcel != NULL; parcel = parcel->next)
         for (const rmi_change *change = parcel->changes; change != NULL; change = change->next)
             RMI_TRY(rmi_change_write(tx, change));
     RMI_TRY(acknowledge(tx, &write->batch));
     return store_sends(tx, write);
+}
+
+/* Whether the timers have taken anything out of the queues that it sends to. */
+static bool make_room(rmi_store *store, const writing *write)
+{
+    bool any = false, more;
+    rmi_error full;
+    rmi_error_save(&full, RM_QUEUE_FULL);
+    for (size_t i = 0; i < write->batch.gate_count; i++)
+        any |= rmi_timers_catch_up(store, write->gates[i].queue, false, &more) == RM_OK && more;
+    rmi_error_restore(&full);
+    return any;
 }
 
 rm_status rmi_write(rmi_store *store, rmi_parcel *group, unsigned flags)
@@ -246,6 +298,8 @@ rm_status rmi_write(rmi_store *store, rmi_parcel *group, unsigned flags)
         status = rmi_run(store, flags | RMI_ONE_STATEMENT, alone_step, &write);
     if (status == RMI_STALE)
         status = rmi_run(store, flags, ledger_step, &write);
+    while (status == RM_QUEUE_FULL && make_room(store, &write))
+        status = rmi_run(store, flags, ledger_step, &write);
     store->counters.writes += status == RM_OK;
     free(write.gates);
     return status;
@@ -255,6 +309,10 @@ static rm_status within_step(rmi_tx *tx, void *context)
 {
     writing *write = context;
     const rmi_driver *driver = tx->database->driver;
+    /* With one writer nothing else happens meanwhile. Only a transaction that the library ends has a receipt.
+     */
+    tx->has_old_snapshot = !driver->one_writer;
+    tx->inserts_only = !driver->one_writer && tx->receipt == 0;
     if (write->plain && driver->write != NULL && (driver->fits == NULL || driver->fits(&write->batch))) {
         rm_status status = run_plain(tx, write, driver->write);
         if (status != RMI_STALE)

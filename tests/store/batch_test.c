@@ -386,9 +386,11 @@ RM_TEST(groups_get_their_next_heads_together)
         expect_nothing(receiver);
         RM_EXPECT_OK(rm_session_commit(session));
     }
+    expect_numbers(receiver, MANY + 1, MANY + 2);
+    RM_EXPECT_OK(rm_session_commit(session));
     expect_nothing(receiver);
     expect_few_since(start);
-    RM_EXPECT_INT(fx_depth(queue), 2);
+    RM_EXPECT_INT(fx_depth(queue), 1);
     send_number(sender, 0, "g1", NULL);
     RM_EXPECT_OK(rm_session_commit(session));
     expect_numbers(receiver, 0, 1);

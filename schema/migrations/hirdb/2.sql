@@ -7,6 +7,8 @@ UPDATE rm_meta SET "oldest_reader" = 2;
 -- Changing the tables.
 ALTER TABLE rm_owner ADD "beats" DECIMAL(19) DEFAULT 0 NOT NULL;
 
+ALTER TABLE rm_owner ADD "stop_token" DECIMAL(19) DEFAULT 0 NOT NULL;
+
 ALTER TABLE rm_dedup ADD "fingerprint" DECIMAL(19) DEFAULT 0 NOT NULL;
 
 ALTER TABLE rm_queue CHANGE "forward_to" VARCHAR(4096);

@@ -7,6 +7,8 @@ UPDATE rm_meta SET oldest_reader = 2;
 -- Changing the tables.
 ALTER TABLE rm_owner ADD COLUMN beats BIGINT NOT NULL DEFAULT 0;
 
+ALTER TABLE rm_owner ADD COLUMN stop_token BIGINT NOT NULL DEFAULT 0;
+
 ALTER TABLE rm_dedup ADD COLUMN fingerprint BIGINT NOT NULL DEFAULT 0;
 
 ALTER TABLE rm_queue MODIFY forward_to VARBINARY(4096);

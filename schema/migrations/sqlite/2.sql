@@ -7,6 +7,8 @@ PRAGMA writable_schema = ON;
 
 ALTER TABLE rm_owner ADD COLUMN beats INTEGER NOT NULL DEFAULT 0;
 
+ALTER TABLE rm_owner ADD COLUMN stop_token INTEGER NOT NULL DEFAULT 0;
+
 ALTER TABLE rm_dedup ADD COLUMN fingerprint INTEGER NOT NULL DEFAULT 0;
 
 PRAGMA writable_schema = OFF;

@@ -1,0 +1,79 @@
+/* The depth of a queue that has a maximum. What enters and what leaves are counted in different rows, so an
+ * open send makes only other sends wait. */
+#include "store/internal.h"
+
+typedef struct outflow {
+    int64_t queue, departed;
+} outflow;
+
+/* One statement, because the timers move amounts from one table to the other. */
+static rm_status outflow_step(rmi_tx *tx, void *context)
+{
+    outflow *count = context;
+    rmi_query(tx->link,
+              "SELECT departed, (SELECT sum(leaves) FROM rm_departure WHERE queue_id = ?1) FROM rm_outflow "
+              "WHERE queue_id = ?1",
+              RMI_ARGS(rmi_int(count->queue)));
+    if (rmi_next(tx->link)) {
+        count->departed = rmi_read_int(tx->link);
+        count->departed += rmi_read_int(tx->link);
+    }
+    return rmi_finish(tx->link);
+}
+
+rm_status rmi_depth_lock(rmi_tx *tx, int64_t queue)
+{
+    int64_t depth;
+    return rmi_query_int(tx->link, "SELECT depth FROM rm_depth WHERE queue_id = ? {lock}",
+                         RMI_ARGS(rmi_int(queue)), 0, &depth);
+}
+
+rm_status rmi_depth_enter(rmi_tx *tx, const rmi_queue *queue, int64_t count)
+{
+    /* An application's transaction may read an old snapshot, or lock what it reads, so the library reads for
+     * it. The second try counts what left while the first waited. The last counts what the transaction itself
+     * has received. */
+    int tries = tx->inserts_only ? 3 : 2;
+    for (int try = 1; try <= tries; try++) {
+        outflow gone = {.queue = queue->id};
+        int64_t admitted;
+        RMI_TRY(tx->inserts_only && try < tries
+                    ? rmi_run(tx->store, RMI_READ | RMI_IMPATIENT, outflow_step, &gone)
+                    : outflow_step(tx, &gone));
+        RMI_TRY(rmi_execute(
+            tx->link, "UPDATE rm_depth SET depth = depth + ?1 WHERE queue_id = ?2 AND depth + ?1 <= ?3",
+            RMI_ARGS(rmi_int(count), rmi_int(queue->id), rmi_int(queue->options.max_depth + gone.departed)),
+            &admitted));
+        if (admitted > 0)
+            return RM_OK;
+    }
+    /* Some of its messages may have expired. */
+    rmi_timers_expect(tx->store, 0);
+    return rmi_fail(RM_QUEUE_FULL, "queue '%s' is full: its maximum depth is %lld", queue->name,
+                    (long long)queue->options.max_depth);
+}
+
+rm_status rmi_depth_leave(rmi_tx *tx, int64_t queue, int64_t count)
+{
+    int64_t is_free = !tx->inserts_only;
+    if (is_free && !tx->database->driver->one_writer)
+        RMI_TRY(rmi_query_int(tx->link, "SELECT 1 FROM rm_outflow WHERE queue_id = ? {skip_locked}",
+                              RMI_ARGS(rmi_int(queue)), 0, &is_free));
+    if (is_free)
+        return rmi_execute(tx->link, "UPDATE rm_outflow SET departed = departed + ? WHERE queue_id = ?",
+                           RMI_ARGS(rmi_int(count), rmi_int(queue)), NULL);
+    /* No message has a negative id. */
+    int64_t id = -(tx->database->owner + ++tx->store->last_departure);
+    return rmi_departure_add(tx, (rmi_key){queue, 0, id}, count);
+}
+
+rm_status rmi_depth_start(rmi_tx *tx, int64_t queue)
+{
+    static const char *const statements[] = {
+        "DELETE FROM rm_depth WHERE queue_id = ?", "DELETE FROM rm_outflow WHERE queue_id = ?",
+        "DELETE FROM rm_departure WHERE queue_id = ? AND id < 0", "INSERT INTO rm_outflow VALUES (?, 0)",
+        "INSERT INTO rm_depth SELECT ?1, count(*) FROM rm_message WHERE queue_id = ?1"};
+    for (size_t i = 0; i < sizeof statements / sizeof *statements; i++)
+        RMI_TRY(rmi_execute(tx->link, statements[i], RMI_ARGS(rmi_int(queue)), NULL));
+    return RM_OK;
+}

@@ -1,0 +1,87 @@
+/* Listing queues, and counting their messages. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "store/internal.h"
+
+rm_status rmi_queue_count(rmi_link *link, int64_t queue, int64_t *out_rows, int64_t *out_in_records)
+{
+    rmi_query(link,
+              "SELECT (SELECT count(*) FROM rm_message WHERE queue_id = ?1), "
+              "(SELECT sum(message_count) FROM {counted_records:rm_record} WHERE queue_id = ?1) FROM rm_meta",
+              RMI_ARGS(rmi_int(queue)));
+    bool found = rmi_next(link);
+    *out_rows = found ? rmi_read_int(link) : 0;
+    *out_in_records = found ? rmi_read_int(link) : 0;
+    return rmi_finish(link);
+}
+
+typedef struct depth {
+    int64_t queue, rows, in_records;
+} depth;
+
+static rm_status depth_step(rmi_tx *tx, void *context)
+{
+    depth *counted = context;
+    return rmi_queue_count(tx->link, counted->queue, &counted->rows, &counted->in_records);
+}
+
+rm_status rmi_queue_depth(rmi_store *store, const char *name, int64_t *out)
+{
+    rmi_queue queue;
+    RMI_TRY(rmi_queue_find(store, name, &queue));
+    depth counted = {.queue = queue.id};
+    RMI_TRY(rmi_run(store, RMI_READ, depth_step, &counted));
+    *out = counted.rows + counted.in_records;
+    return RM_OK;
+}
+
+enum { PAGE = 100 };
+
+typedef struct page {
+    const char *only;
+    char after[RM_MAX_QUEUE_NAME_BYTES + 1];
+    size_t count;
+    rmi_queue queues[PAGE];
+} page;
+
+static rm_status page_step(rmi_tx *tx, void *context)
+{
+    page *listed = context;
+    listed->count = 1;
+    if (listed->only != NULL)
+        return rmi_catalog_load(tx, listed->only, &listed->queues[0]);
+    rmi_query(tx->link, "SELECT id, " RMI_QUEUE_COLUMNS " FROM rm_queue WHERE name > ? ORDER BY name LIMIT ?",
+              RMI_ARGS(rmi_text(listed->after), rmi_int(PAGE)));
+    for (listed->count = 0; listed->count < PAGE && rmi_next(tx->link); listed->count++)
+        rmi_queue_read(tx->link, &listed->queues[listed->count]);
+    return rmi_finish(tx->link);
+}
+
+static rm_status visit_queue(const rmi_queue *queue, rm_queue_visitor visit, void *context)
+{
+    rm_queue_options options = queue->options;
+    options.backout_queue = queue->backout_queue[0] != '\0' ? queue->backout_queue : NULL;
+    options.alias_of = queue->alias_of[0] != '\0' ? queue->alias_of : NULL;
+    options.forward_to = queue->forward_to[0] != '\0' ? queue->forward_to : NULL;
+    return visit(&(rm_queue_info){queue->name, &options, queue->owner != 0}, context);
+}
+
+rm_status rmi_queue_list(rmi_store *store, const char *name, rm_queue_visitor visit, void *context)
+{
+    if (name != NULL)
+        RMI_TRY(rmi_queue_check_name(name));
+    page *listed = calloc(1, sizeof *listed);
+    if (listed == NULL)
+        return rmi_no_memory();
+    listed->only = name;
+    rm_status status;
+    do {
+        status = rmi_run(store, RMI_READ, page_step, listed);
+        for (size_t i = 0; status == RM_OK && i < listed->count; i++)
+            status = visit_queue(&listed->queues[i], visit, context);
+        memcpy(listed->after, listed->queues[PAGE - 1].name, sizeof listed->after);
+    } while (status == RM_OK && listed->count == PAGE);
+    free(listed);
+    return status;
+}
