@@ -279,7 +279,9 @@ RM_TEST(libpqs_parameters_and_environment_reach_the_server)
 
 static void expect_distrusted(const char *url)
 {
-    RM_EXPECT_ERROR(try_open(url), RM_BAD_SETUP, "certificate");
+    RM_EXPECT_STATUS(try_open(url), RM_BAD_SETUP);
+    if (strstr(rm_last_error(), "Hostname verification") == NULL)
+        RM_EXPECT_CONTAINS(rm_last_error(), "certificate");
 }
 
 RM_TEST(a_certificate_of_another_authority_or_host_is_refused)
@@ -297,7 +299,11 @@ RM_TEST(verify_ca_takes_a_certificate_for_another_name)
 {
     RM_ONLY_IF(fx_database()->server);
     const char *url = url_at("127.1", trusting("verify-ca", fx_default_store()->ca_file));
-    RM_EXPECT(is_encrypted(expect_reaches_store(url)));
+    /* MariaDB's newest client library checks both or neither. */
+    if (getenv("RM_TEST_CONNECTOR") != NULL)
+        expect_distrusted(url);
+    else
+        RM_EXPECT(is_encrypted(expect_reaches_store(url)));
 }
 
 RM_TEST(a_host_not_known_as_loopback_needs_verified_tls_unless_waived)

@@ -78,9 +78,11 @@ rm_status try_open(const char *url)
 
 const char *sessions_of(const char *user)
 {
-    return fx_format(fx_on("postgresql") ? "SELECT pid AS id FROM pg_stat_activity WHERE usename = '%s'"
-                                         : "SELECT id FROM information_schema.processlist WHERE user = '%s'",
-                     user);
+    if (fx_on("postgresql"))
+        return fx_format("SELECT pid AS id FROM pg_stat_activity WHERE usename = '%s'", user);
+    /* MySQL's older table fails on a statement that holds bytes. */
+    return fx_format("SELECT id FROM %s_schema.processlist WHERE user = '%s'",
+                     fx_on_mysql_itself() ? "performance" : "information", user);
 }
 
 int64_t count_sessions(const char *ids)
