@@ -124,6 +124,13 @@ rm_status rmi_link_connect(rmi_link *link, const char *connection_string, int64_
     return RM_OK;
 }
 
+static bool server_denies_autocommit(rmi_link *link)
+{
+    const char *sql = link->context->dialect->autocommit_sql;
+    int64_t on = 1;
+    return sql != NULL && rmi_query_int(link, sql, RMI_NO_ARGS, 1, &on) == RM_OK && on == 0;
+}
+
 rm_status rmi_link_borrow(rmi_link *link, void *handle)
 {
     link->handle = handle;
@@ -131,7 +138,7 @@ rm_status rmi_link_borrow(rmi_link *link, void *handle)
     SQLULEN autocommit = 0;
     if (!SQL_SUCCEEDED(SQLGetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, &autocommit, 0, NULL)))
         return rmi_fail(RM_INVALID, "the ODBC handle is not an open connection");
-    if (autocommit != SQL_AUTOCOMMIT_OFF)
+    if (autocommit != SQL_AUTOCOMMIT_OFF && !server_denies_autocommit(link))
         return rmi_fail(RM_INVALID,
                         "the ODBC handle is in autocommit mode, so messages could not commit with "
                         "its SQL: set SQL_ATTR_AUTOCOMMIT to SQL_AUTOCOMMIT_OFF");

@@ -34,6 +34,8 @@ typedef struct rmi_dialect {
     rm_status (*refine)(const struct rmi_link *link, long native);
     /* Optional: gives 1 if the server takes writes, which a demoted one does not. */
     const char *writable_sql;
+    /* Optional: gives 0 in manual-commit mode, which the driver may not have noticed. */
+    const char *autocommit_sql;
     /* Optional: a literal for an empty argument, which a session's settings might turn into NULL. */
     const char *empty_value;
     bool reports_dead;        /* SQL_ATTR_CONNECTION_DEAD is right after a failure, and sends nothing */
