@@ -46,7 +46,7 @@ rm_status rmi_work_prepare(rmi_work *work)
     rmi_link *link = work->lease.link;
     if (status == RM_OK) {
         rmi_link_reclaim_statements(link);
-        status = rmi_write_within(store, link, &work->parcel, work->mark, 0, &work->news);
+        status = rmi_parcel_write_within(store, link, &work->parcel, work->mark, 0, &work->news);
     }
     if (status == RM_OK) {
         status = branches->prepare(&store->database, link, &work->xid);

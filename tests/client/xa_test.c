@@ -147,6 +147,24 @@ RM_TEST(rule_108_xa_open_authenticates)
     EXPECT_XA(start(new_xid(), TMNOFLAGS), XAER_PROTO);
 }
 
+RM_TEST(a_branch_prepares_without_what_a_savepoint_undid_or_a_reply_whose_queue_has_gone)
+{
+    scene set = set_scene();
+    const char *reply_to = NULL;
+    RM_EXPECT_OK(rm_queue_create_temporary(fx_connection(), &reply_to));
+    XID *xid = play(&set);
+    EXPECT_XA(start(xid, TMJOIN), XA_OK);
+    RM_EXPECT_OK(rm_session_send(set.session, reply_to, new_text("reply"), NULL));
+    fx_sql(lent_handle(set.session), "SAVEPOINT item");
+    fx_send(set.sender, "undone");
+    fx_sql(lent_handle(set.session), "ROLLBACK TO SAVEPOINT item");
+    EXPECT_XA(end(xid, TMSUCCESS), XA_OK);
+    RM_EXPECT_OK(rm_queue_delete(fx_connection(), reply_to, true));
+    EXPECT_XA(prepare(xid), XA_OK);
+    EXPECT_XA(commit(xid, TMNOFLAGS), XA_OK);
+    expect_effect(&set, true);
+}
+
 RM_TEST(rule_109_an_xa_session_is_transacted_and_cannot_decide)
 {
     scene set = set_scene();
