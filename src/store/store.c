@@ -81,11 +81,9 @@ static void leave_in_order(rmi_store *store)
         rmi_loans_tend(store);
     rmi_returns_tend(store, RMI_NO_RECONNECT);
     rmi_restore_recover(store);
-    /* The second time is for the receipt that the first has written. */
-    rm_status status = rmi_litter_clear(store);
-    if (status == RM_OK)
-        status = rmi_litter_clear(store);
-    if (status == RM_OK)
+    /* The second time is for the receipt that the first has written, or for a link that it found lost. */
+    rmi_litter_clear(store);
+    if (rmi_litter_clear(store) == RM_OK)
         rmi_keeper_finish(store);
     rmi_bell_flush(store);
     rmi_owner_leave(store);

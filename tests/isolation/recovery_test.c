@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common.h"
+#include "support/proxy.h"
 
 enum { CROWD = 3000 };
 
@@ -205,16 +206,51 @@ RM_TEST(a_pause_of_the_database_takes_no_message_from_a_live_consumer)
     fx_await(child, "holding");
     rm_receiver *rival = fx_receiver(fx_session(RM_AUTO_ACKNOWLEDGE), queue);
     expect_nothing(rival);
+    outlive_servers_grace();
     SQLHDBC dump = fx_odbc_connect(fx_default_store()->admin_odbc);
     fx_freeze(child);
     fx_sql(dump, fx_on("mysql") ? "LOCK TABLES %s READ" : "BEGIN; LOCK TABLE %s IN SHARE MODE",
            table("rm_owner"));
-    /* It may have outlived the grace that follows the server's start. */
     RM_EXPECT(rm_receiver_receive(rival, 3500, &message) != RM_OK);
     fx_sql(dump, fx_on("mysql") ? "UNLOCK TABLES" : "ROLLBACK");
     test_sleep_ms(150);
     fx_signal(child, SIGCONT);
     RM_EXPECT_STATUS(rm_receiver_receive(rival, 1000, &message), RM_NO_MESSAGE);
+    fx_write_input(child, "\n");
+    RM_EXPECT_INT(fx_wait(child), 0);
+}
+
+RM_CHILD(commit_through)
+{
+    char *queue = fx_format("%s", argument);
+    rm_session *session = session_on(fx_connect(strsep(&queue, " ")), RM_TRANSACTED);
+    fx_receive(fx_receiver(session, queue));
+    fx_say("holding");
+    fx_listen();
+    RM_EXPECT_OK(rm_session_commit(session));
+}
+
+/* Both are cut off from new connections, as by a limit on them, but only the holder loses those that it has.
+ */
+RM_TEST(a_consumer_that_cannot_connect_again_while_nobody_can_keeps_its_message)
+{
+    RM_ONLY_IF(fx_database()->server && !fx_behind_pooler());
+    const char *queue = fx_queue();
+    rm_message *message;
+    fx_proxy *holders = fx_proxy_start(fx_default_store()->port),
+             *rivals = fx_proxy_start(fx_default_store()->port);
+    fx_put(queue, "long job");
+    RM_EXPECT_OK(rm_connection_close(fx_connection()));
+    fx_process *child = fx_spawn(commit_through, "%s %s", fx_proxy_url(holders, fx_url()), queue);
+    fx_await(child, "holding");
+    rm_connection *connection = fx_connect(fx_url_with(fx_proxy_url(rivals, fx_url()), "doorbell=off"));
+    rm_receiver *rival = fx_receiver(session_on(connection, RM_AUTO_ACKNOWLEDGE), queue);
+    expect_nothing(rival);
+    outlive_servers_grace();
+    fx_proxy_set(rivals, FX_PROXY_FULL);
+    fx_proxy_set(holders, FX_PROXY_DOWN);
+    RM_EXPECT(rm_receiver_receive(rival, 3000, &message) != RM_OK);
+    fx_proxy_set(holders, FX_PROXY_OPEN);
     fx_write_input(child, "\n");
     RM_EXPECT_INT(fx_wait(child), 0);
 }

@@ -122,6 +122,26 @@ RM_TEST(a_lost_request_or_reply_keeps_sql_and_messages_together)
     lose_each_exchange_in_turn(fx_table());
 }
 
+RM_TEST(a_lost_request_or_reply_adds_to_the_totals_once)
+{
+    RM_ONLY_IF(fx_database()->server);
+    fx_proxy *proxy = fx_proxy_start(fx_default_store()->port);
+    const char *url = fx_url_with(fx_proxy_url(proxy, fx_url()), "doorbell=off"),
+               *prefix = fx_default_store()->prefix;
+    for (int step = 0, fired = 1; fired; step++) {
+        const char *queue = fx_queue();
+        const char *total = fx_format(
+            "SELECT sent FROM %srm_tally t JOIN %srm_queue q ON q.id = t.queue_id WHERE name = '%s'", prefix,
+            prefix, queue);
+        rm_connection *connection = fx_connect(url);
+        fx_send(fx_sender(session_on(connection, RM_AUTO_ACKNOWLEDGE), queue), "one");
+        fx_proxy_arm(proxy, step, FX_LOSE_REPLY, FX_PROXY_OPEN);
+        RM_EXPECT_OK(rm_connection_close(connection));
+        fired = fx_proxy_disarm(proxy);
+        RM_EXPECT_INT(fx_sql_int(NULL, "%s", total), 1);
+    }
+}
+
 RM_TEST(a_commit_in_doubt_is_settled_by_its_token)
 {
     RM_ONLY_IF(fx_database()->server);

@@ -46,29 +46,41 @@ static void cycle(const char *queue, int rounds, int count, int receives)
     RM_EXPECT_OK(rm_connection_close(connection));
 }
 
-/* MySQL counts the whole server's pages, and its purge of earlier tests' rows can go on for seconds. That
- * only ever adds, so the rounds are repeated until it is over. */
+static bool is_quiet(void)
+{
+    int64_t before = pages_read();
+    test_sleep_ms(200);
+    return pages_read() == before;
+}
+
+/* MySQL counts the whole server's pages, and its purge of earlier tests' rows can go on for seconds. The
+ * first round is not counted, since it brings the floors up to date once and for all. */
 static int64_t cost_of_rounds(const char *queue)
 {
+    cycle(queue, 1, 1, 1);
     if (fx_on("postgresql") && !fx_on_stand_in())
         fx_sql(NULL, "SELECT %srm_prune()", fx_default_store()->prefix);
+    if (fx_on("mysql"))
+        RM_WAIT_UNTIL(is_quiet());
     int64_t before = pages_read();
     cycle(queue, ROUNDS, 1, 1);
-    int64_t cost = pages_read() - before;
-    return cost > 0 ? cost : INT64_MAX;
+    return pages_read() - before;
 }
 
 static int64_t clean_cost(const char *queue)
 {
-    int64_t cost;
-    RM_WAIT_UNTIL((cost = cost_of_rounds(queue)) <= (int64_t)ROUNDS * MOST_PAGES_IN_A_CLEAN_ROUND);
+    int64_t cost = cost_of_rounds(queue);
+    if (cost <= 0 || cost > (int64_t)ROUNDS * MOST_PAGES_IN_A_CLEAN_ROUND)
+        RM_ABORT("%d rounds read %lld pages", ROUNDS, (long long)cost);
     return cost;
 }
 
 static void expect_cost_about(const char *queue, int64_t clean)
 {
     /* Deeper trees cost a page or two more for each look-up; a scan would cost hundreds. */
-    RM_WAIT_UNTIL(cost_of_rounds(queue) <= 3 * clean);
+    int64_t cost = cost_of_rounds(queue);
+    if (cost > 3 * clean)
+        RM_ABORT("the rounds read %lld pages, and at first %lld", (long long)cost, (long long)clean);
 }
 
 RM_TEST(an_old_snapshot_does_not_make_claims_dearer)
@@ -108,7 +120,7 @@ RM_TEST(a_fast_consumer_claims_in_batches)
     const char *queue = fx_queue();
     put_numbers(queue, 2000);
     expect_numbers(fx_receiver(fx_session(RM_TRANSACTED), queue), 0, 2000);
-    RM_EXPECT(statistics_of(fx_connection()).claims < 1000);
+    RM_EXPECT(statistics_of(fx_connection()).claims < 200);
 }
 
 RM_TEST(a_sender_needs_one_database_connection_and_a_receiver_two)

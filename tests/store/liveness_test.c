@@ -1,5 +1,6 @@
 /* A live consumer keeps its message, and a dead or frozen one loses it. */
 #include <signal.h>
+#include <unistd.h>
 
 #include "common.h"
 
@@ -43,6 +44,40 @@ RM_TEST(a_killed_consumers_message_goes_to_another)
     expect_nothing(receiver);
     fx_kill(child);
     RM_EXPECT_INT(delivery_count(fx_receive(receiver)), 2);
+}
+
+static int64_t own_beats(void)
+{
+    return fx_sql_int(NULL, "SELECT beats FROM %srm_owner WHERE pid = %d", fx_default_store()->prefix,
+                      getpid());
+}
+
+/* Time is counted in the beats of a consumer with a message in hand, which are 300 ms apart and stop while
+ * the machine is busy elsewhere. On SQLite there is no wait at all. */
+RM_TEST(a_killed_consumers_message_is_back_within_seven_heartbeats)
+{
+    RM_ONLY_IF(fx_database()->durable && !fx_on_stand_in() && !(fx_on("postgresql") && fx_behind_pooler()));
+    fx_use_own_store();
+    const char *queue = fx_queue(), *other = fx_queue();
+    rm_message *message = NULL;
+    fx_put(queue, "order");
+    fx_put(other, "in hand");
+    fx_receive(fx_receiver(fx_session(RM_TRANSACTED), other));
+    fx_process *child = fx_spawn(hold_for_ever, "%s", queue);
+    fx_await(child, "holding");
+    rm_receiver *receiver = fx_receiver(fx_session(RM_AUTO_ACKNOWLEDGE), queue);
+    if (!fx_database()->server) {
+        fx_kill(child);
+        RM_EXPECT_OK(rm_receiver_receive(receiver, RM_NO_WAIT, &message));
+        RM_EXPECT_INT(delivery_count(keep(message)), 2);
+        return;
+    }
+    expect_nothing(receiver);
+    outlive_servers_grace();
+    fx_kill(child);
+    int64_t before = own_beats();
+    fx_receive(receiver);
+    RM_EXPECT(own_beats() - before <= 7);
 }
 
 RM_CHILD(commit_after_a_freeze)

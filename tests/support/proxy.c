@@ -60,8 +60,8 @@ static void accept_one(fx_proxy *proxy)
     pair made = {
         {accept4(proxy->listener, NULL, NULL, SOCK_CLOEXEC), socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)},
         false};
-    if (proxy->state == FX_PROXY_DOWN || proxy->count == MOST_PAIRS || made.ends[CLIENT] < 0 ||
-        connect(made.ends[SERVER], (struct sockaddr *)&target, sizeof target) != 0) {
+    if (proxy->state == FX_PROXY_DOWN || proxy->state == FX_PROXY_FULL || proxy->count == MOST_PAIRS ||
+        made.ends[CLIENT] < 0 || connect(made.ends[SERVER], (struct sockaddr *)&target, sizeof target) != 0) {
         close(made.ends[CLIENT]);
         close(made.ends[SERVER]);
         return;

@@ -13,6 +13,7 @@ const char *fx_proxy_url(const fx_proxy *proxy, const char *url);
 
 typedef enum fx_proxy_state {
     FX_PROXY_OPEN,
+    FX_PROXY_FULL,  /* cuts each new connection */
     FX_PROXY_DOWN,  /* cuts every connection, and each new one */
     FX_PROXY_SILENT /* keeps connections open and passes nothing */
 } fx_proxy_state;

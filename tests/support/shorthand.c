@@ -77,6 +77,16 @@ void expect_nothing(rm_receiver *receiver)
     RM_EXPECT_STATUS(rm_receiver_receive(receiver, RM_NO_WAIT, &message), RM_NO_MESSAGE);
 }
 
+void outlive_servers_grace(void)
+{
+    const char *sql =
+        fx_on("postgresql")
+            ? "SELECT (now() - pg_postmaster_start_time() > '6 s')::int"
+            : fx_format("SELECT variable_value > 6 FROM %s.global_status WHERE variable_name = 'Uptime'",
+                        fx_on_mysql_itself() ? "performance_schema" : "information_schema");
+    RM_WAIT_UNTIL(fx_sql_int(NULL, "%s", sql));
+}
+
 void end_transaction(SQLHDBC handle, SQLSMALLINT how)
 {
     RM_EXPECT(SQL_SUCCEEDED(SQLEndTran(SQL_HANDLE_DBC, handle, how)));

@@ -19,6 +19,9 @@ int delivery_count(const rm_message *message);
 void put_numbers(const char *queue, int count);
 void expect_nothing(rm_receiver *receiver);
 
+/* Waits until the server has run for so long that an owner can be taken for dead. */
+void outlive_servers_grace(void);
+
 void end_transaction(SQLHDBC handle, SQLSMALLINT how);
 
 /* The output of a command that must have ended with 0. */
