@@ -22,6 +22,8 @@ struct rmi_writer {
     size_t expected;
     rmi_time gather_until;
     int groups_without_gathering;
+    /* By queue, modulo the size: until when sends to it are likely to wait for an open transaction. */
+    _Atomic rmi_time waits_until[64];
     struct rmi_writer *next;
 };
 
@@ -153,6 +155,41 @@ static void see_it_written(rmi_store *store, rmi_writer *writer, rmi_parcel *par
         wake_ups += rmi_sem_wait(&waiter->woken, RMI_NEVER);
 }
 
+static _Atomic rmi_time *wait_of(rmi_writer *writer, const rmi_send *send)
+{
+    return &writer->waits_until[(size_t)send->queue %
+                                (sizeof writer->waits_until / sizeof *writer->waits_until)];
+}
+
+/* Only a send with a key, or to a queue with a maximum depth, can have to wait for an open transaction. */
+static bool is_likely_to_wait(rmi_writer *writer, const rmi_parcel *parcel)
+{
+    for (size_t i = 0; i < parcel->send_count; i++)
+        if (!parcel->sends[i]->plain && *wait_of(writer, parcel->sends[i]) > rmi_now())
+            return true;
+    return false;
+}
+
+static void expect_waits(rmi_writer *writer, const rmi_parcel *parcel, rmi_time until)
+{
+    for (size_t i = 0; i < parcel->send_count; i++)
+        if (!parcel->sends[i]->plain)
+            *wait_of(writer, parcel->sends[i]) = until;
+}
+
+/* While it waits, and after it has waited in vain, sends like it stay out of the groups, each of which they
+ * would hold up. */
+static rm_status write_alone(rmi_store *store, rmi_writer *writer, rmi_parcel *parcel)
+{
+    parcel->next = NULL;
+    if (!store->database.driver->one_writer)
+        expect_waits(writer, parcel, RMI_NEVER);
+    rm_status status = rmi_write(store, parcel, 0);
+    bool waited_in_vain = status == RM_TIMEOUT && !store->database.driver->one_writer;
+    expect_waits(writer, parcel, waited_in_vain ? rmi_deadline(store->database.config->lock_timeout_ms) : 0);
+    return status;
+}
+
 rm_status rmi_writer_commit(rmi_store *store, rmi_writer *writer, rmi_parcel *parcel)
 {
     /* Before joining, or the group would wait for this thread. */
@@ -163,6 +200,8 @@ rm_status rmi_writer_commit(rmi_store *store, rmi_writer *writer, rmi_parcel *pa
         rm_status status = rmi_write(store, parcel, RMI_IMPATIENT);
         return status == RM_TIMEOUT ? rmi_write(store, parcel, 0) : status;
     }
+    if (is_likely_to_wait(writer, parcel))
+        return write_alone(store, writer, parcel);
     rmi_waiter waiter;
     waiter.calls = 0;
     atomic_init(&waiter.state, WAITING);
@@ -176,7 +215,7 @@ rm_status rmi_writer_commit(rmi_store *store, rmi_writer *writer, rmi_parcel *pa
     if (written)
         return RM_OK;
     if (waiter.state == GO_ALONE)
-        return rmi_write(store, parcel, 0);
+        return write_alone(store, writer, parcel);
     if (waiter.failure.status == RM_IN_DOUBT)
         rmi_doubt_token_set(waiter.doubt_token);
     return rmi_error_restore(&waiter.failure);

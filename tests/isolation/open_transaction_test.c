@@ -96,6 +96,27 @@ RM_TEST(an_open_send_to_a_limited_queue_holds_up_no_receive_and_no_expiry)
     }
 }
 
+static int64_t lock_waits(void)
+{
+    return fx_sql_int(
+        NULL, "SELECT variable_value FROM %s.global_status WHERE variable_name = 'Innodb_row_lock_waits'",
+        fx_on_mysql_itself() ? "performance_schema" : "information_schema");
+}
+
+/* The first waits in a shared commit and then alone. Only MySQL counts its waits. */
+RM_TEST(after_one_send_has_waited_in_vain_the_next_holds_up_no_shared_commit)
+{
+    RM_ONLY_IF(fx_on("mysql"));
+    const char *queue = limited_queue(10);
+    rm_connection *connection = fx_connect(fx_url_with(fx_url(), "lock_timeout=1s"));
+    rm_sender *sender = fx_sender(session_on(connection, RM_AUTO_ACKNOWLEDGE), queue);
+    RM_EXPECT_OK(try_send(session_on_handle(fx_odbc()), queue, "open", plain));
+    RM_EXPECT_STATUS(rm_sender_send(sender, new_text("first")), RM_TIMEOUT);
+    int64_t before = lock_waits();
+    RM_EXPECT_STATUS(rm_sender_send(sender, new_text("next")), RM_TIMEOUT);
+    RM_EXPECT_INT(lock_waits() - before, 1);
+}
+
 RM_TEST(an_open_receive_from_a_limited_queue_holds_up_no_send)
 {
     RM_ONLY_IF(fx_database()->server);
