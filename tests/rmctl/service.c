@@ -27,8 +27,8 @@ static const char *queue_with_a_job(void)
 
 RMCTL_TEST_ONCE(all_that_a_command_started_ends_when_consume_is_killed)
 {
-    fx_process *consumer =
-        fx_start_rmctl("consume", queue_with_a_job(), "--", "sh", "-c", START_WORKER "wait");
+    const char *script = START_WORKER "wait";
+    fx_process *consumer = fx_start_rmctl("consume", queue_with_a_job(), "--", "sh", "-c", script);
     pid_t worker = pid_after(consumer, "worker ");
 
     fx_kill(consumer);
@@ -49,8 +49,8 @@ RMCTL_TEST_ONCE(nothing_of_a_failed_command_runs_beside_its_retry)
 
 RMCTL_TEST_ONCE(what_a_successful_command_leaves_runs_until_consume_stops)
 {
-    const char *queue = queue_with_a_job();
-    fx_process *consumer = fx_start_rmctl("consume", queue, "--", "sh", "-c", START_WORKER);
+    const char *queue = queue_with_a_job(), *script = START_WORKER;
+    fx_process *consumer = fx_start_rmctl("consume", queue, "--", "sh", "-c", script);
     pid_t worker = pid_after(consumer, "worker ");
 
     RM_WAIT_UNTIL(fx_depth(queue) == 0);
@@ -116,6 +116,20 @@ RMCTL_TEST_ONCE(a_command_that_fails_as_it_is_stopped_uses_up_no_delivery)
     kill(command, SIGTERM);
     RM_EXPECT_INT(fx_wait(consumer), 0);
     expect_undelivered(queue, 1, 1);
+}
+
+RMCTL_TEST(a_stop_that_ends_in_a_kill_uses_up_no_delivery)
+{
+    const char *queue = queue_with_a_job();
+    fx_process *consumer = fx_start_rmctl("consume", queue, "--", "sh", "-c", "echo began; sleep 100");
+
+    fx_await(consumer, "began");
+    fx_signal(consumer, SIGTERM);
+    fx_await(consumer, "waiting for the running commands");
+    fx_kill(consumer);
+    consumer = fx_start_rmctl("consume", queue, "--", "sh", "-c", "echo delivery $RM_DELIVERY_COUNT");
+    RM_EXPECT_TEXT(fx_await(consumer, "delivery"), "delivery 1\n");
+    stop_consumer(consumer);
 }
 
 RMCTL_TEST_ONCE(a_command_that_is_signalled_alone_has_failed)

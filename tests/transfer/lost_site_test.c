@@ -1,5 +1,6 @@
 /* A site goes away, or moves to another store. */
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "transfer/sites.h"
@@ -58,6 +59,46 @@ RM_TEST(a_refused_batch_goes_to_a_standby_in_the_pieces_that_it_has_room_for)
         expect_numbers(sites.kobe, "orders", first, first + 99);
     RM_WAIT_UNTIL(depth_of(sites.tokyo, TRANSFER_QUEUE) == 0);
     RM_EXPECT_INT(depth_of(sites.osaka, "orders") + depth_of(sites.kobe, "orders"), 0);
+}
+
+static void count_arrivals(const test_site *site, int *copies, int sent)
+{
+    rm_receiver *receiver = fx_receiver(session_on(site->connection, RM_TRANSACTED), "orders");
+
+    for (int64_t left = depth_of(site, "orders"); left > 0; left--) {
+        long number = strtol(fx_receive_text(receiver), NULL, 10);
+
+        RM_EXPECT(number >= 1 && number <= sent);
+        copies[number]++;
+    }
+}
+
+RM_TEST(each_message_reaches_one_site_once_while_all_three_come_and_go)
+{
+    enum { ROUNDS = 9, EACH = 700 };
+    three_sites sites = start_three("weighted:osaka=0/orders,kobe=1/orders", NULL, NULL);
+    test_site *victims[] = {sites.osaka, sites.osaka, sites.tokyo};
+    int *copies = fx_alloc((2 * ROUNDS * EACH + 1) * sizeof *copies), sent = 0;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        test_site *victim = victims[round % 3];
+
+        await_link(sites.tokyo, "osaka", RM_LINK_UP, "");
+        send_numbers(sites.tokyo, TRANSFER_QUEUE, sent + 1, sent + EACH);
+        test_sleep_ms(4 * round);
+        fx_kill(victim->rmd);
+        send_numbers(sites.tokyo, TRANSFER_QUEUE, sent + EACH + 1, sent + 2 * EACH);
+        sent += 2 * EACH;
+        /* Only the one batch in doubt may wait for Osaka. */
+        if (victim == sites.osaka)
+            RM_WAIT_UNTIL(depth_of(sites.tokyo, TRANSFER_QUEUE) <= 256);
+        site_start(victim);
+        RM_WAIT_UNTIL(depth_of(sites.tokyo, TRANSFER_QUEUE) == 0);
+    }
+    count_arrivals(sites.osaka, copies, sent);
+    count_arrivals(sites.kobe, copies, sent);
+    for (int number = 1; number <= sent; number++)
+        RM_EXPECT_INT(copies[number], 1);
 }
 
 static proxy_fault pass_until_told(const char *request, size_t size, void *fault)
