@@ -6,3 +6,4 @@ EXTRA_DIST += \
 	%D%/stored.c %D%/stored.seeds
 EXTRA_DIST += %D%/connection.c %D%/connection.seeds %D%/http.c %D%/http.seeds
 EXTRA_DIST += %D%/mime.c %D%/mime.seeds %D%/soap.c %D%/soap.seeds
+EXTRA_DIST += %D%/url.c %D%/url.seeds
