@@ -126,6 +126,7 @@ const rmi_driver rmi_mysql = {
                 .classify = rmi_mysql_classify,
                 .restate = rmi_mysql_restate,
                 .writable_sql = "SELECT " RMI_MYSQL_IS_WRITABLE,
+                .autocommit_sql = "SELECT @@autocommit",
                 .empty_value = "X''",
                 .text_as_bytes = true,
                 .packs_row_fields = true},
