@@ -1,6 +1,6 @@
 check_PROGRAMS += %D%/run
 tests_server_run_LDADD = $(TEST_LIBS)
-tests_server_run_LDFLAGS = -Wl,--wrap=SQLExecute -Wl,--wrap=SQLExecDirect
+tests_server_run_LDFLAGS = -Wl,--wrap=SQLExecute -Wl,--wrap=SQLExecDirect -Wl,--wrap=SQLPrepare
 tests_server_run_SOURCES = \
 	%D%/application_sql_test.c \
 	%D%/common.c %D%/common.h \

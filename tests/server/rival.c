@@ -95,7 +95,7 @@ void rival_begin(trouble wanted)
         plan_postgresql(fx_default_store()->name);
     else
         plan_mysql();
-    rival.hurries_timeouts = wanted == LOCK_TIMEOUT && fx_on("mysql");
+    rival.hurries_timeouts = wanted == LOCK_TIMEOUT && fx_on("mysql") && !fx_on_mysql_itself();
     armed = true;
 }
 
@@ -183,8 +183,18 @@ static SQLCHAR *hurry(SQLCHAR *sql)
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 SQLRETURN __real_SQLExecute(SQLHSTMT statement);
 SQLRETURN __wrap_SQLExecute(SQLHSTMT statement);
+SQLRETURN __real_SQLPrepare(SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size);
+SQLRETURN __wrap_SQLPrepare(SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size);
 SQLRETURN __real_SQLExecDirect(SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size);
 SQLRETURN __wrap_SQLExecDirect(SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size);
+
+/* With no wait at all, MariaDB fails the commit after a row was skipped. */
+SQLRETURN __wrap_SQLPrepare(SQLHSTMT statement, SQLCHAR *sql, SQLINTEGER size)
+{
+    if (rival.hurries_timeouts && strstr((char *)sql, "SKIP LOCKED") != NULL)
+        sql = (SQLCHAR *)fx_format("SET STATEMENT innodb_lock_wait_timeout = 1 FOR %s", (char *)sql);
+    return __real_SQLPrepare(statement, sql, size);
+}
 
 SQLRETURN __wrap_SQLExecute(SQLHSTMT statement)
 {
