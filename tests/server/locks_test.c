@@ -138,7 +138,7 @@ static void expect_both_once(const char *queue)
 static void meet(trouble wanted, bool on_own_handle)
 {
     RM_ONLY_IF(has_own_sessions());
-    test_allow_seconds(300);
+    test_allow_seconds(600); /* MySQL itself waits a second at least */
     fx_use_own_store();
     const char *wait = wanted == LOCK_TIMEOUT ? "30ms" : "1s";
     shop at = {
