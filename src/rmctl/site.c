@@ -281,6 +281,10 @@ const cli_command site_commands[] = {
      "rmctl site pause west\n", NULL, false, CLI_OPENS_STORE, run_pause},
     {"site resume", "SITE|SET", 1, 1, "forward again", "rmctl site resume west\n", NULL, false,
      CLI_OPENS_STORE, run_resume},
+    {0},
+};
+
+const cli_command site_set_commands[] = {
     {"site-set define", "SET SITE...", 2, CLI_ANY_NUMBER, "define or replace a named set of sites",
      "rmctl site-set define west osaka kobe\n", NULL, false, CLI_OPENS_STORE, run_set_define},
     {"site-set remove", "SET", 1, 1, "remove a set, and keep its sites", "rmctl site-set remove west\n", NULL,
