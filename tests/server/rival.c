@@ -101,7 +101,8 @@ void rival_begin(trouble wanted)
 
 int rival_end(void)
 {
-    armed = rival.hurries_timeouts = false;
+    armed = false;
+    rival.hurries_timeouts = false;
     return rival.hits;
 }
 
@@ -143,7 +144,8 @@ static bool get_in_the_way(void)
     if (rival.wanted == DEADLOCK && rival.ballast != NULL)
         fx_sql(rival.handle, "%s", rival.ballast);
     fx_sql(rival.handle, "%s", rival.take_free_locks);
-    rival.statement_ended = rival.thread_ended = false;
+    rival.statement_ended = false;
+    rival.thread_ended = false;
     RM_EXPECT(pthread_create(&rival.thread, NULL, make_trouble, NULL) == 0);
     if (rival.wanted != DEADLOCK || !comes_true_soon(&rival.thread_ended))
         return true;
