@@ -97,6 +97,7 @@ include tests/torture/local.mk
 include tests/cluster/local.mk
 include tests/server/local.mk
 include tests/format/local.mk
+include tests/restore/local.mk
 include tests/manual/local.mk
 include tests/fuzz/local.mk
 include tests/bench/local.mk

@@ -19,7 +19,6 @@ CREATE TABLE rm_meta (
     "format"        INTEGER NOT NULL,
     "oldest_reader" INTEGER NOT NULL,
     "store_id"      DECIMAL(19) NOT NULL,
-    "tidied_at"     DECIMAL(19) NOT NULL,
     PRIMARY KEY ("format")
 );
 
@@ -34,7 +33,7 @@ CREATE TABLE rm_queue (
     "send_inhibited"     SMALLINT NOT NULL,
     "receive_inhibited"  SMALLINT NOT NULL,
     "async_send"         SMALLINT NOT NULL,
-    "read_ahead"         SMALLINT NOT NULL,
+    "reads_ahead"        SMALLINT NOT NULL,
     "skip_dead"          SMALLINT NOT NULL,
     "default_priority"   SMALLINT NOT NULL,
     "max_deliveries"     INTEGER NOT NULL,
@@ -272,8 +271,12 @@ CREATE TABLE rm_tally (
     PRIMARY KEY ("queue_id")
 );
 
-INSERT INTO rm_queue VALUES (NEXT VALUE FOR rm_queue_ids, 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0,
-                             86400000, 0, NULL, NULL, NULL);
+INSERT INTO rm_queue ("id", "name", "version", "owner", "is_serial", "is_grouped", "is_shared", "send_inhibited",
+                      "receive_inhibited", "async_send", "reads_ahead", "skip_dead", "default_priority", "max_deliveries",
+                      "max_depth", "max_message_bytes", "max_property_bytes", "default_ttl_ms", "dedup_window_ms", "keep_ms")
+SELECT NEXT VALUE FOR rm_queue_ids, 'RM.DEAD', rm_ms(CURRENT_TIMESTAMP(6)), 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0,
+       86400000, 0
+FROM (SELECT COUNT(*) AS "copies" FROM rm_queue WHERE "name" = 'RM.DEAD') "dead" WHERE "copies" = 0;
 
 INSERT INTO rm_head ("queue_id", "version") SELECT "id", "version" FROM rm_queue
 WHERE "id" NOT IN (SELECT "queue_id" FROM rm_head);
@@ -293,7 +296,7 @@ INSERT INTO rm_outflow ("queue_id", "departed") SELECT "queue_id", 0 FROM rm_dep
 WHERE "queue_id" NOT IN (SELECT "queue_id" FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta SELECT 2, 2, rm_ms(CURRENT_TIMESTAMP(6)), 0
+INSERT INTO rm_meta SELECT 2, 2, rm_ms(CURRENT_TIMESTAMP(6))
 FROM rm_queue WHERE "name" = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
 
 UPDATE rm_meta SET "format" = 2, "oldest_reader" = 2 WHERE "format" < 2;

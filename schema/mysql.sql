@@ -5,8 +5,7 @@
 CREATE TABLE IF NOT EXISTS rm_meta (
     format        INT    NOT NULL PRIMARY KEY,
     oldest_reader INT    NOT NULL, -- a library must know at least this format
-    store_id      BIGINT NOT NULL,
-    tidied_at     BIGINT NOT NULL
+    store_id      BIGINT NOT NULL
 ) ENGINE = InnoDB;
 
 CREATE TABLE IF NOT EXISTS rm_queue (
@@ -20,7 +19,7 @@ CREATE TABLE IF NOT EXISTS rm_queue (
     send_inhibited     TINYINT NOT NULL,
     receive_inhibited  TINYINT NOT NULL,
     async_send         TINYINT NOT NULL,
-    read_ahead         TINYINT NOT NULL,
+    reads_ahead        TINYINT NOT NULL,
     skip_dead          TINYINT NOT NULL,
     default_priority   TINYINT NOT NULL,
     max_deliveries     INT     NOT NULL,
@@ -326,6 +325,11 @@ BEGIN
         FROM rm_queue_gate WHERE queue_id = new_queue LOCK IN SHARE MODE;
     END IF;
     IF old_found <> old_version OR new_found <> new_version THEN
+        -- Format 1 counted versions from 1, where format 2 takes them from the clock.
+        IF GREATEST(old_version, new_version) < 1000000000000 THEN
+            SIGNAL SQLSTATE '45000'
+                SET MESSAGE_TEXT = 'the queue tables now have format 2, which this library does not know: upgrade librmsg';
+        END IF;
         SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 31002, MESSAGE_TEXT = 'queue changed';
     END IF;
     IF old_rows IS NOT NULL THEN
@@ -447,9 +451,11 @@ BEGIN
     BEGIN
         DECLARE EXIT HANDLER FOR SQLEXCEPTION
         BEGIN
-            -- A deadlock has taken the savepoint along.
-            DECLARE CONTINUE HANDLER FOR 1305 BEGIN END;
-            ROLLBACK TO SAVEPOINT sql_send;
+            BEGIN
+                -- There is none, or a deadlock has taken it along.
+                DECLARE CONTINUE HANDLER FOR 1305 BEGIN END;
+                ROLLBACK TO SAVEPOINT sql_send;
+            END;
             RESIGNAL;
         END;
         IF alone THEN
@@ -483,9 +489,10 @@ END //
 DELIMITER ;
 
 INSERT INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
-                      async_send, read_ahead, skip_dead, default_priority, max_deliveries, max_depth,
+                      async_send, reads_ahead, skip_dead, default_priority, max_deliveries, max_depth,
                       max_message_bytes, max_property_bytes, default_ttl_ms, dedup_window_ms, keep_ms)
-SELECT 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
+SELECT 'RM.DEAD', TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000,
+       0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
 FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM rm_queue WHERE name = 'RM.DEAD');
 
 INSERT INTO rm_head (queue_id, version) SELECT id, version FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_head);
@@ -504,7 +511,7 @@ INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
 WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta SELECT 2, 2, CONV(LEFT(SHA2(UUID(), 256), 15), 16, 10), 0
+INSERT INTO rm_meta SELECT 2, 2, CONV(LEFT(SHA2(UUID(), 256), 15), 16, 10)
 FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
 
 UPDATE rm_meta SET format = 2, oldest_reader = 2 WHERE format < 2;

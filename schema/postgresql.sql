@@ -6,7 +6,6 @@ CREATE TABLE IF NOT EXISTS rm_meta (
     format        integer NOT NULL,
     oldest_reader integer NOT NULL, -- a library must know at least this format
     store_id      bigint  NOT NULL,
-    tidied_at     bigint  NOT NULL,
     escapes_text  boolean NOT NULL DEFAULT false -- see rm_text()
 );
 -- A published table that has no key refuses updates and deletes without this.
@@ -23,7 +22,7 @@ CREATE TABLE IF NOT EXISTS rm_queue (
     send_inhibited     smallint NOT NULL,
     receive_inhibited  smallint NOT NULL,
     async_send         smallint NOT NULL,
-    read_ahead         smallint NOT NULL,
+    reads_ahead        smallint NOT NULL,
     skip_dead          smallint NOT NULL,
     default_priority   smallint NOT NULL,
     max_deliveries     integer  NOT NULL,
@@ -322,9 +321,19 @@ CREATE OR REPLACE FUNCTION rm_gate_key(queue bigint) RETURNS bigint LANGUAGE sql
     SELECT ('rm_queue'::regclass::oid::bigint << 32) # queue
 $$;
 
-CREATE OR REPLACE FUNCTION rm_gate(queue bigint, alone bigint) RETURNS bigint LANGUAGE plpgsql
+-- For a process of the older release that is still running, which leaves out the last argument of the routines that
+-- take a format.
+CREATE OR REPLACE FUNCTION rm_refuse_old() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'the queue tables now have format 2, which this library does not know: upgrade librmsg';
+END $$;
+
+CREATE OR REPLACE FUNCTION rm_gate(queue bigint, alone bigint, format integer DEFAULT 1) RETURNS bigint LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 BEGIN
+    IF format < 2 THEN
+        PERFORM rm_refuse_old();
+    END IF;
     IF alone <> 0 THEN
         PERFORM pg_advisory_xact_lock(rm_gate_key(queue));
     ELSE
@@ -543,7 +552,8 @@ END $$;
 -- first row has the queue's version, whether a suspect barred the way, whether rows were passed over, and as its
 -- origin the new cursor. A suspect is claimed alone, and only with fewer deliveries than suspect_limit.
 CREATE OR REPLACE FUNCTION rm_claim_next(queue bigint, known_version bigint, place text, wanted bigint, max_id bigint,
-                              inline_bytes bigint, suspect_limit bigint, claimer bigint, claim bigint, is_once bigint)
+                              inline_bytes bigint, suspect_limit bigint, claimer bigint, claim bigint, is_once bigint,
+                              format integer DEFAULT 1)
 RETURNS TABLE (fields text, origin text, extras text, fate text, body bytea)
 LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
@@ -563,6 +573,7 @@ BEGIN
     SELECT version, holder <> 0 OR pg_try_advisory_xact_lock(hashint8(rm_gate_key(queue)), 1) INTO found_version, alone
     FROM rm_head, pg_advisory_xact_lock(hashint8(claimer # queue), 2) WHERE queue_id = queue;
     IF found_version IS DISTINCT FROM known_version THEN
+        PERFORM rm_refuse_old() WHERE format < 2;
         RETURN;
     END IF;
     -- One statement, so that the floors and the rows come from one snapshot.
@@ -631,7 +642,7 @@ BEGIN
 END $$;
 
 -- Which of these queues have had news since the last poll. The row with id 0 has what to pass next time.
-CREATE OR REPLACE FUNCTION rm_poll(queues bigint[], place text)
+CREATE OR REPLACE FUNCTION rm_poll(queues bigint[], place text, format integer DEFAULT 1)
 RETURNS TABLE (id bigint, version bigint, news integer, generation bigint, new_place text) LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -639,6 +650,9 @@ DECLARE
     c rm_cursor := place::rm_cursor;
     server text := rm_server_token();
 BEGIN
+    IF format < 2 THEN
+        PERFORM rm_refuse_old();
+    END IF;
     RETURN QUERY
     SELECT 0::bigint, 0::bigint, 0, 0::bigint, (server, 0, pg_current_snapshot(), NULL)::rm_cursor::text
     UNION ALL
@@ -678,6 +692,17 @@ BEGIN
     RETURN 0;
 END $$;
 
+-- Whether a new consumer would pass over a claimable row, as it does one that was put back without its notice.
+CREATE OR REPLACE FUNCTION rm_is_below_floors(queue bigint) RETURNS boolean LANGUAGE plpgsql
+SET search_path FROM CURRENT AS $$
+DECLARE
+    server text := rm_server_token();
+BEGIN
+    RETURN EXISTS (SELECT FROM unnest((rm_advance(queue, NULL, server)).floors) WITH ORDINALITY f(floor_id, n)
+                   WHERE floor_id IS DISTINCT FROM (SELECT id FROM rm_message WHERE queue_id = queue AND lane = n - 1
+                                                    AND token = 0 ORDER BY id LIMIT 1));
+END $$;
+
 -- Stands in for the application's last sequence, so that lastval() gives what it gave before a send. Only a session's
 -- own copy of its value means anything.
 CREATE SEQUENCE IF NOT EXISTS rm_last_id_copy MINVALUE -9223372036854775808 CYCLE;
@@ -714,7 +739,7 @@ DECLARE
 BEGIN
     SELECT * INTO q FROM rm_queue WHERE name = coalesce((SELECT alias_of FROM rm_queue WHERE name = called), called);
     IF q.is_shared = 1 THEN
-        PERFORM rm_gate(q.id, 0);
+        PERFORM rm_gate(q.id, 0, 2);
         SELECT * INTO q FROM rm_queue WHERE id = q.id;
     END IF;
     IF q.is_shared IS DISTINCT FROM 1 THEN
@@ -794,10 +819,21 @@ END $$;
 INSERT INTO rm_server (started_at) SELECT 0 WHERE NOT EXISTS (SELECT FROM rm_meta) ON CONFLICT DO NOTHING;
 
 INSERT INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
-                      async_send, read_ahead, skip_dead, default_priority, max_deliveries, max_depth,
+                      async_send, reads_ahead, skip_dead, default_priority, max_deliveries, max_depth,
                       max_message_bytes, max_property_bytes, default_ttl_ms, dedup_window_ms, keep_ms)
-SELECT 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
+SELECT 'RM.DEAD', rm_now(), 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
 WHERE NOT EXISTS (SELECT 1 FROM rm_queue WHERE name = 'RM.DEAD');
+
+-- A restore of some tables can leave the sequence behind.
+DO $$
+DECLARE
+    ids regclass := pg_get_serial_sequence('rm_queue', 'id');
+    highest bigint := greatest((SELECT max(id) FROM rm_queue), (SELECT max(queue_id) FROM rm_message));
+BEGIN
+    IF has_sequence_privilege(ids, 'UPDATE') THEN
+        PERFORM setval(ids, highest) WHERE highest > coalesce(pg_sequence_last_value(ids), 0);
+    END IF;
+END $$;
 
 INSERT INTO rm_head (queue_id, version) SELECT id, version FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_head);
 
@@ -815,7 +851,7 @@ INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
 WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta SELECT 2, 2, ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint, 0,
+INSERT INTO rm_meta SELECT 2, 2, ('x' || left(md5(gen_random_uuid()::text), 15))::bit(60)::bigint,
        rm_text(decode('7f', 'hex')) <> E'\177'
 FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
 

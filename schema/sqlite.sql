@@ -4,8 +4,7 @@
 CREATE TABLE IF NOT EXISTS rm_meta (
     format        INTEGER NOT NULL,
     oldest_reader INTEGER NOT NULL, -- a library must know at least this format
-    store_id      INTEGER NOT NULL,
-    tidied_at     INTEGER NOT NULL
+    store_id      INTEGER NOT NULL
 );
 
 CREATE TABLE IF NOT EXISTS rm_queue (
@@ -19,7 +18,7 @@ CREATE TABLE IF NOT EXISTS rm_queue (
     send_inhibited     INTEGER NOT NULL,
     receive_inhibited  INTEGER NOT NULL,
     async_send         INTEGER NOT NULL,
-    read_ahead         INTEGER NOT NULL,
+    reads_ahead        INTEGER NOT NULL,
     skip_dead          INTEGER NOT NULL,
     default_priority   INTEGER NOT NULL,
     max_deliveries     INTEGER NOT NULL,
@@ -259,6 +258,7 @@ CREATE TABLE IF NOT EXISTS rm_tally (
 
 DROP VIEW IF EXISTS rm_waiting;
 
+-- In a UTF-16 file, where hex('a') is not 61, SQL cannot turn text into UTF-8 or back.
 CREATE VIEW rm_waiting AS
 SELECT q.name AS queue, m.id AS position,
        'ID:' || lower(hex(substr(m.message_id, 1, 4)) || '-' || hex(substr(m.message_id, 5, 2)) || '-' ||
@@ -270,7 +270,7 @@ SELECT q.name AS queue, m.id AS position,
        CASE m.body_type WHEN 0 THEN 'none' WHEN 1 THEN 'text' WHEN 2 THEN 'bytes' WHEN 3 THEN 'map'
             WHEN 4 THEN 'stream' ELSE 'object' END AS body_type,
        length(m.body) AS body_bytes,
-       CASE WHEN m.body_type = 1 THEN CAST(m.body AS TEXT) END AS text,
+       CASE WHEN m.body_type = 1 AND hex('a') = '61' THEN CAST(m.body AS TEXT) END AS text,
        m.extras AS headers
 FROM rm_message m JOIN rm_queue q ON q.id = m.queue_id;
 
@@ -291,6 +291,8 @@ BEGIN
         WHEN q.id IS NULL THEN RAISE(ABORT, 'there is no shared queue of that name')
         WHEN q.send_inhibited THEN RAISE(ABORT, 'sending to the queue is inhibited')
         WHEN NEW.body IS NULL THEN RAISE(ABORT, 'the body is NULL')
+        WHEN typeof(NEW.body) <> 'blob' AND hex('a') <> '61'
+            THEN RAISE(ABORT, 'in a UTF-16 database SQL can send only bytes: give a blob, or send through the library')
         WHEN length(CAST(NEW.body AS BLOB)) > coalesce(nullif(q.max_message_bytes, 0), 67108864)
             THEN RAISE(ABORT, 'the body is too large for the queue')
         WHEN q.max_depth > 0 AND (SELECT depth - departed FROM rm_depth JOIN rm_outflow USING (queue_id)
@@ -307,9 +309,10 @@ BEGIN
 END;
 
 INSERT INTO rm_queue (name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited,
-                      async_send, read_ahead, skip_dead, default_priority, max_deliveries, max_depth,
+                      async_send, reads_ahead, skip_dead, default_priority, max_deliveries, max_depth,
                       max_message_bytes, max_property_bytes, default_ttl_ms, dedup_window_ms, keep_ms)
-SELECT 'RM.DEAD', 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
+SELECT 'RM.DEAD', CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER),
+       0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 86400000, 0
 WHERE NOT EXISTS (SELECT 1 FROM rm_queue WHERE name = 'RM.DEAD');
 
 INSERT INTO rm_head (queue_id, version) SELECT id, version FROM rm_queue WHERE id NOT IN (SELECT queue_id FROM rm_head);
@@ -328,7 +331,7 @@ INSERT INTO rm_outflow (queue_id, departed) SELECT queue_id, 0 FROM rm_depth
 WHERE queue_id NOT IN (SELECT queue_id FROM rm_outflow);
 
 -- Last, because this row says that the schema is whole.
-INSERT INTO rm_meta SELECT 2, 2, random() & 0xFFFFFFFFFFFFFFF, 0
+INSERT INTO rm_meta SELECT 2, 2, random() & 0xFFFFFFFFFFFFFFF
 FROM rm_queue WHERE name = 'RM.DEAD' AND NOT EXISTS (SELECT 1 FROM rm_meta);
 
 UPDATE rm_meta SET format = 2, oldest_reader = 2 WHERE format < 2;

@@ -101,39 +101,36 @@ static void print(const rmi_database *database, const rmi_script *script, const 
 static rm_status try_routines(rmi_link *link)
 {
     rmi_query_once(link, "SELECT 1 FROM rm_waiting WHERE 1 = 0");
-    RMI_TRY(rmi_finish(link));
-    rmi_query_once(link, "CALL rm_send_bytes('', NULL)");
     rm_status status = rmi_finish(link);
-    return status != RM_OK && strstr(rm_last_error(), "there is no shared queue") != NULL ? RM_OK : status;
+    if (status != RM_OK)
+        return rmi_wrap(status, "the view rm_waiting, which runs as its definer");
+    rmi_query_once(link, "CALL rm_send_bytes('', NULL)");
+    status = rmi_finish(link);
+    if (status == RM_OK || strstr(rm_last_error(), "there is no shared queue") != NULL)
+        return RM_OK;
+    return rmi_wrap(status, "the procedure rm_send_bytes, which runs as its definer");
 }
 
-/* With a constant for the database, the server opens no other's tables. */
-#define HOME "coalesce(CONVERT(?1 USING utf8mb4), DATABASE())"
-#define OURS " table_schema = " HOME " AND LEFT(table_name, 3) = ?2"
+/* With a constant in the catalog's own character set, the server opens no other database's tables. The
+ * catalog ignores case, which names of databases may not. */
+#define HOME "coalesce(CONVERT(?1 USING ascii), DATABASE())"
+#define IS_HOME(column)                                                                           \
+    column " = " HOME " AND (@@lower_case_table_names OR CAST(" column " AS BINARY) = CAST(" HOME \
+           " AS BINARY))"
+#define OURS " " IS_HOME("table_schema") " AND LEFT(table_name, 3) = ?2"
 #define NAME(table, part) "SELECT CAST(CONCAT(" table ", " part ") AS BINARY) FROM information_schema."
+#define AND_ALSO " UNION ALL "
 
-static const char objects_sql[] = NAME("table_name", "''") "tables WHERE" OURS " UNION ALL " NAME(
-    "table_name",
-    "'.ENGINE'") "tables WHERE" OURS
-                 " AND engine = 'InnoDB' UNION ALL " NAME(
-                     "table_name",
-                     "'.', column_name") "columns WHERE" OURS
-                                         " UNION ALL " NAME(
-                                             "table_name",
-                                             "'.AUTO_INCREMENT'") "columns WHERE" OURS
-                                                                  " AND extra LIKE '%auto_increment%' "
-                                                                  "UNION ALL " NAME(
-                                                                      "table_name",
-                                                                      "'.', IF(non_unique OR index_name "
-                                                                      "= 'PRIMARY', index_name, "
-                                                                      "'UNIQUE')") "statistics WHERE" OURS
-                                                                                   " UNION ALL " NAME(
-                                                                                       "routine_name",
-                                                                                       "''") "routines "
-                                                                                             "WHERE "
-                                                                                             "routine_"
-                                                                                             "schema "
-                                                                                             "= " HOME;
+// clang-format off
+static const char objects_sql[] =
+    NAME("table_name", "''") "tables WHERE" OURS AND_ALSO
+    NAME("table_name", "'.ENGINE'") "tables WHERE" OURS " AND engine = 'InnoDB'" AND_ALSO
+    NAME("table_name", "'.', column_name") "columns WHERE" OURS AND_ALSO
+    NAME("table_name", "'.AUTO_INCREMENT'") "columns WHERE" OURS " AND extra LIKE '%auto_increment%'" AND_ALSO
+    NAME("table_name", "'.', IF(non_unique OR index_name = 'PRIMARY', index_name, 'UNIQUE')")
+        "statistics WHERE" OURS AND_ALSO
+    NAME("routine_name", "''") "routines WHERE " IS_HOME("routine_schema");
+// clang-format on
 
 /* An application may change claims or messages in every way, and a monitor may read the view that is for it.
  * Other accounts' grants show only to one that may read the database `mysql`. */
@@ -148,19 +145,24 @@ static const char objects_sql[] = NAME("table_name", "''") "tables WHERE" OURS "
 
 static const char lost_grants_sql[] =
     "SELECT who, 'EXECUTE', routine_name FROM " ROLES ", information_schema.routines r "
-    "WHERE writes AND routine_schema = " HOME " AND NOT EXISTS (SELECT 1 FROM mysql.procs_priv p "
-    "WHERE CAST(CONCAT(p.user, '@', p.host) AS BINARY) = who AND CAST(p.db AS BINARY) = CAST(routine_schema "
-    "AS BINARY) "
-    "AND CAST(p.routine_name AS BINARY) = CAST(r.routine_name AS BINARY) AND FIND_IN_SET('Execute', "
-    "proc_priv)) UNION ALL "
-    "SELECT who, privilege, table_name FROM " ROLES ", information_schema.tables t, "
-    "(SELECT 'Select' AS privilege UNION SELECT 'Insert' UNION SELECT 'Update' UNION SELECT 'Delete') needed "
-    "WHERE writes AND table_type = 'BASE TABLE' AND" OURS
-    " AND NOT EXISTS (SELECT 1 FROM mysql.tables_priv p "
-    "WHERE CAST(CONCAT(p.user, '@', p.host) AS BINARY) = who AND CAST(p.db AS BINARY) = CAST(table_schema AS "
-    "BINARY) "
-    "AND CAST(p.table_name AS BINARY) = CAST(t.table_name AS BINARY) "
-    "AND LOCATE(CAST(privilege AS BINARY), CAST(CONCAT(table_priv) AS BINARY)))";
+    "WHERE writes AND " IS_HOME(
+        "routine_schema") " AND NOT EXISTS (SELECT 1 FROM mysql.procs_priv p "
+                          "WHERE CAST(CONCAT(p.user, '@', p.host) AS BINARY) = who AND CAST(p.db AS BINARY) "
+                          "= CAST(routine_schema "
+                          "AS BINARY) "
+                          "AND CAST(p.routine_name AS BINARY) = CAST(r.routine_name AS BINARY) AND "
+                          "FIND_IN_SET('Execute', "
+                          "proc_priv)) UNION ALL "
+                          "SELECT who, privilege, table_name FROM " ROLES ", information_schema.tables t, "
+                          "(SELECT 'Select' AS privilege UNION SELECT 'Insert' UNION SELECT 'Update' UNION "
+                          "SELECT 'Delete') needed "
+                          "WHERE writes AND table_type = 'BASE TABLE' AND" OURS
+                          " AND NOT EXISTS (SELECT 1 FROM mysql.tables_priv p "
+                          "WHERE CAST(CONCAT(p.user, '@', p.host) AS BINARY) = who AND CAST(p.db AS BINARY) "
+                          "= CAST(table_schema AS "
+                          "BINARY) "
+                          "AND CAST(p.table_name AS BINARY) = CAST(t.table_name AS BINARY) "
+                          "AND LOCATE(CAST(privilege AS BINARY), CAST(CONCAT(table_priv) AS BINARY)))";
 
 extern const char rmi_schema_mysql[], rmi_mysql_2[];
 
@@ -178,4 +180,5 @@ const rmi_deployment rmi_mysql_deployment = {
     .roles_sql = "SELECT who, writes FROM " ROLES,
     .lost_grants_sql = lost_grants_sql,
     .probes_grants = true,
+    .advance_ids_sql = rmi_advance_ids_by_insert,
 };

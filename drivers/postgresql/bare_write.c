@@ -13,13 +13,11 @@
 
 /* The lock is rm_gate()'s. The statement's snapshot is older than that lock, so it trusts the queue's row
  * only if nobody has touched it, and otherwise asks the routine, which takes a new snapshot. */
-#define GATE_IS_OPEN                                                                                        \
-    "CASE WHEN pg_try_advisory_xact_lock_shared(" RMI_POSTGRESQL_GATE_KEY(                                  \
-        "?3") ") "                                                                                          \
-              "THEN "                                                                                       \
-              "(SELECT CASE WHEN xmax = '0' THEN version ELSE rm_gate(id, 0) END FROM rm_queue WHERE id = " \
-              "?3) = ?4 "                                                                                   \
-              "END"
+#define GATE_KEY RMI_POSTGRESQL_GATE_KEY("?3")
+#define GATE_IS_OPEN                                                        \
+    "CASE WHEN pg_try_advisory_xact_lock_shared(" GATE_KEY ") THEN "        \
+    "(SELECT CASE WHEN xmax = '0' THEN version ELSE rm_gate(id, 0, 2) END " \
+    "FROM rm_queue WHERE id = ?3) = ?4 END"
 
 #define RECEIPT "INSERT INTO rm_receipt SELECT ?1::bigint, ?2::bigint, {now}, 1 "
 

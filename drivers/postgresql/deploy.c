@@ -54,14 +54,14 @@ static void grants(const rmi_config *config, const rmi_script *script, const cha
             "format('GRANT USAGE ON SCHEMA %%I TO %%I', current_schema(), '%s'); END IF; END $$;\n",
             role, role);
     rmi_script_grant_tables(script, "", grantee, may_write, out);
-    if (!may_write) {
+    if (!may_write)
         rmi_buffer_printf(out, "GRANT SELECT (queue_id, message_count) ON rm_record TO %s;\n", grantee);
-        return;
-    }
-    /* A database may have taken away PUBLIC's right to execute new functions. */
+    /* A database may have taken away PUBLIC's right to execute new functions. One that runs with its caller's
+     * rights lets a monitor do no more. */
     RMI_EACH_STEP (step, script)
         if (step->kind == RMI_FUNCTION && rmi_step_creates(step) && !step->skipped &&
-            strcmp(step->name, "rm_send_body") != 0)
+            strcmp(step->name, "rm_send_body") != 0 &&
+            (may_write || strstr(step->sql, "SECURITY DEFINER") == NULL))
             grant_function(step, grantee, out);
 }
 
@@ -169,5 +169,9 @@ const rmi_deployment rmi_postgresql_deployment = {
     .objects_sql = objects_sql,
     .roles_sql = roles_sql,
     .lost_grants_sql = lost_grants_sql,
-    .forget_places_sql = "UPDATE rm_server SET id = gen_random_uuid()",
+    .with_own_id = "OVERRIDING SYSTEM VALUE",
+    .advance_ids_sql =
+        (const char *const[]){"SELECT setval(pg_get_serial_sequence('rm_message', 'id'), ?::bigint)", NULL},
+    .below_floors_sql = "SELECT rm_is_below_floors(?)::int",
+    .reset_floors_sql = "UPDATE rm_head SET pruned_xid = pg_current_xact_id() WHERE queue_id = ?",
 };

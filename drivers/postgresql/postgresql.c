@@ -161,8 +161,8 @@ const rmi_driver rmi_postgresql = {
     .last_id_sql = "SELECT rm_last_id()",
     .set_last_id_sql = "SELECT rm_set_last_id(?::text)",
 
-    .gate_sql = "SELECT rm_gate(?, 0)",
-    .gate_alone_sql = "SELECT rm_gate(?, 1)",
+    .gate_sql = "SELECT rm_gate(?, 0, 2)",
+    .gate_alone_sql = "SELECT rm_gate(?, 1, 2)",
     .gate_try_sql = "SELECT pg_try_advisory_xact_lock(" RMI_POSTGRESQL_GATE_KEY("?") ")::int",
     .reads_committed_sql = "SELECT (current_setting('transaction_isolation') LIKE 'read %')::int",
     .write = rmi_postgresql_write,

@@ -135,7 +135,7 @@ rm_status rmi_postgresql_claim(rmi_link *link, const rmi_claim_request *request,
 {
     const rmi_queue *queue = request->queue;
     int64_t version = 0;
-    rmi_query(link, "SELECT * FROM rm_claim_next(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    rmi_query(link, "SELECT * FROM rm_claim_next(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 2)",
               RMI_ARGS(rmi_int(queue->id), rmi_int(queue->version), place_argument(&request->cursor->text),
                        rmi_int((int64_t)request->wanted), rmi_int(request->max_id),
                        rmi_int(request->inline_bytes), rmi_int(request->suspect_limit),
@@ -183,7 +183,7 @@ rm_status rmi_postgresql_poll(rmi_link *link, rmi_watch *watches, size_t count, 
     rmi_argument array = rmi_array_close(&queues);
     rm_status status = rmi_buffer_check(&queues);
     if (status == RM_OK) {
-        rmi_query(link, "SELECT * FROM rm_poll(?::bigint[], ?)", RMI_ARGS(array, place_argument(place)));
+        rmi_query(link, "SELECT * FROM rm_poll(?::bigint[], ?, 2)", RMI_ARGS(array, place_argument(place)));
         status = rmi_watches_read(link, watches, count, place);
     }
     rmi_buffer_free(&queues);

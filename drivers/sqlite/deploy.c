@@ -24,4 +24,5 @@ const rmi_deployment rmi_sqlite_deployment = {
         "'the file has a store whose schema setting differs from this one only in case, which SQLite "
         "cannot tell apart: spell it alike, or choose another' END",
     .objects_sql = objects_sql,
+    .advance_ids_sql = rmi_advance_ids_by_insert,
 };

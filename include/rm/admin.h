@@ -178,7 +178,8 @@ RM_API rm_status rm_admin_list_connections(rm_connection *connection, rm_connect
 typedef enum rm_severity { RM_SEVERITY_OK, RM_SEVERITY_WARNING, RM_SEVERITY_PROBLEM } rm_severity;
 
 typedef struct rm_finding {
-    /** "driver", "schema", "durability", "transactions", "queues", "claims", "links" or "dead-letters" */
+    /** "driver", "schema", "durability", "disk", "transactions", "rows", "queues", "upkeep", "claims",
+     * "links" or "dead-letters" */
     const char *check;
     rm_severity severity;
     const char *text;

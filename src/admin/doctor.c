@@ -10,12 +10,15 @@
 #include "base/text.h"
 #include "client/connection.h"
 #include "store/admin.h"
+#include "store/admin_upkeep.h"
+#include "store/repair.h"
 #include "store/schema.h"
 
 enum { MOST_DEAD_LETTERS = 10000, SILENT_MS = 30000 };
 
 typedef struct doctor {
     rm_connection *connection;
+    rmi_store *store;
     int64_t old_ms;
     rm_finding_visitor visit;
     void *context;
@@ -84,22 +87,22 @@ static rm_status report_flaw(const char *text, const char *remedy, void *work)
     return report(work, RM_SEVERITY_PROBLEM, say("%s", text).text, remedy);
 }
 
-static rm_status check_database(doctor *work, rmi_store *store)
+static rm_status check_database(doctor *work)
 {
     rmi_checkup found;
 
-    RMI_TRY(rmi_admin_check_up(store, &found));
+    RMI_TRY(rmi_admin_check_up(work->store, &found));
     begin(work, "driver");
     RMI_TRY(otherwise(
         work, say("%s %s answers at %s", found.title, found.version, rm_connection_get_name(work->connection))
                   .text));
     begin(work, "schema");
     bool sees_all;
-    RMI_TRY(rmi_schema_examine(store, report_flaw, work, &sees_all));
+    RMI_TRY(rmi_schema_examine(work->store, report_flaw, work, &sees_all));
+    work->is_broken = work->findings > 0;
     RMI_TRY(otherwise(work, say("the tables are in format %" PRId64 ", and no object or grant is missing%s",
                                 found.format, sees_all ? "" : " that this account can see")
                                 .text));
-    work->is_broken = work->findings > 0;
 
     /* No connection opens on weak settings unless the promise is waived. */
     begin(work, "durability");
@@ -266,23 +269,80 @@ static rm_status check_queues(doctor *work)
     return otherwise(work, say("none of %d is paused, full or behind", work->seen).text);
 }
 
+static rm_status report_fault(const char *text, void *work)
+{
+    return report(work, RM_SEVERITY_PROBLEM, say("%s", text).text,
+                  "a restore can leave that; run: rmctl init");
+}
+
+static rm_status check_rows_of(const rm_queue_state *state, void *context)
+{
+    rmi_repair *repair = context;
+    doctor *work = repair->context;
+
+    work->seen += state->estimated;
+    return state->estimated ? RM_OK : rmi_repair_queue(repair, state->queue.name);
+}
+
+static rm_status check_rows(doctor *work)
+{
+    rmi_repair repair = {.store = work->store, .visit = report_fault, .context = work};
+
+    RMI_TRY(rmi_repair_lost_queues(&repair));
+    RMI_TRY(rm_admin_list_queues(work->connection, NULL, check_rows_of, &repair));
+    RMI_TRY(rmi_repair_ids(&repair));
+    return otherwise(work, work->seen == 0 ? "the tables agree with the messages"
+                                           : "the tables agree with the messages, but for the deepest "
+                                             "queues, which only 'rmctl init' reads");
+}
+
+static rm_status report_stall(const char *queue, int64_t overdue_ms, rm_status why, void *context)
+{
+    doctor *work = context;
+    words late = overdue_ms < 1000 ? say("%s", "") : say(", %s late,", span(overdue_ms).text);
+
+    if (why == RM_TIMEOUT)
+        return report(
+            work, RM_SEVERITY_WARNING,
+            say("the delays, expiry or groups of queue '%s'%s wait for rows that a transaction keeps locked",
+                queue, late.text)
+                .text,
+            "end that transaction; only the messages that it has locked and their groups are held up");
+    if (why != RM_DENIED)
+        return report(
+            work, RM_SEVERITY_PROBLEM,
+            say("the delays, expiry or groups of queue '%s'%s fail: %s", queue, late.text, rm_last_error())
+                .text,
+            "mend what that names");
+    /* A monitor cannot try, and goes by the time. */
+    if (overdue_ms <= work->old_ms)
+        return RM_OK;
+    return report(work, RM_SEVERITY_WARNING,
+                  say("the delays or expiry of queue '%s'%s have not been seen to", queue, late.text).text,
+                  "start a consumer, or end the transaction that keeps those rows locked");
+}
+
+static rm_status check_upkeep(doctor *work)
+{
+    RMI_TRY(rmi_admin_list_stalls(work->store, report_stall, work));
+    return otherwise(work, "no background work is held up");
+}
+
 static rm_status check_links(doctor *work)
 {
     RMI_TRY(rm_link_list(work->connection, NULL, check_link, work));
     return otherwise(work, work->seen > 0 ? "all are up" : "there are none");
 }
 
-static rm_status check_all(doctor *work, rmi_store *store)
+static rm_status check_all(doctor *work)
 {
     static const struct {
         const char *name;
         rm_status (*run)(doctor *work);
-    } checks[] = {{"queues", check_queues},
-                  {"claims", check_claims},
-                  {"links", check_links},
-                  {"dead-letters", check_dead_letters}};
+    } checks[] = {{"rows", check_rows},     {"queues", check_queues}, {"upkeep", check_upkeep},
+                  {"claims", check_claims}, {"links", check_links},   {"dead-letters", check_dead_letters}};
 
-    RMI_TRY(check_database(work, store));
+    RMI_TRY(check_database(work));
     for (size_t i = 0; i < sizeof checks / sizeof checks[0]; i++) {
         begin(work, checks[i].name);
         rm_status status = checks[i].run(work);
@@ -301,12 +361,11 @@ rm_status rm_admin_diagnose(rm_connection *connection, int64_t old_ms, rm_findin
                             void *context)
 {
     doctor work = {.connection = connection, .old_ms = old_ms, .visit = visit, .context = context};
-    rmi_store *store;
 
     RMI_REQUIRE(visit);
-    RMI_TRY(rmi_connection_enter(connection, &store));
+    RMI_TRY(rmi_connection_enter(connection, &work.store));
     work.tallies = json_object();
-    rm_status status = work.tallies != NULL ? check_all(&work, store) : rmi_no_memory();
+    rm_status status = work.tallies != NULL ? check_all(&work) : rmi_no_memory();
     json_decref(work.tallies);
     return rmi_connection_leave(connection, status);
 }

@@ -13,6 +13,10 @@ libcore_la_SOURCES += \
 	%D%/import.c \
 	%D%/links.c \
 	%D%/links.h \
+	%D%/schema.c \
+	src/store/repair.c \
+	src/store/repair.h \
+	src/store/repair_queue.c \
 	src/store/admin.h \
 	src/store/admin_claims.c \
 	src/store/admin_keys.c \
@@ -23,6 +27,8 @@ libcore_la_SOURCES += \
 	src/store/admin_state.c \
 	src/store/admin_sweep.c \
 	src/store/admin_unload.c \
+	src/store/admin_upkeep.c \
+	src/store/admin_upkeep.h \
 	drivers/check_up.c \
 	drivers/check_up.h \
 	drivers/mysql/check_up.c \

@@ -1,5 +1,4 @@
-/* The calls that a connection hands straight to its store: schema, queues, records and statistics. */
-#include <rm/schema.h>
+/* The calls that a connection hands straight to its store: queues, records and statistics. */
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -48,34 +47,6 @@ rm_status rm_connection_get_statistics(rm_connection *connection, rm_statistics 
     rm_statistics statistics = RM_STATISTICS_INIT;
     rmi_store_statistics(store, &statistics);
     return rmi_connection_leave(connection, rmi_options_write(out, &statistics));
-}
-
-rm_status rm_schema_deploy(const char *url, const rm_connection_options *options)
-{
-    return rm_schema_deploy_for(url, options, NULL, NULL);
-}
-
-rm_status rm_schema_deploy_for(const char *url, const rm_connection_options *options,
-                               const char *application_role, const char *monitor_role)
-{
-    rm_connection_options chosen;
-    rmi_config *config = NULL;
-    RMI_TRY(rmi_connection_configure(url, options, &chosen, &config));
-    rm_status status = rmi_schema_deploy(config, (rmi_roles){application_role, monitor_role});
-    rmi_config_free(config);
-    return status;
-}
-
-rm_status rm_schema_get_sql(const char *url, const char *application_role, const char *monitor_role,
-                            char **out)
-{
-    RMI_REQUIRE(out);
-    *out = NULL;
-    rmi_config *config = NULL;
-    RMI_TRY(rmi_config_load(url, NULL, &config));
-    rm_status status = rmi_schema_get_sql(config, (rmi_roles){application_role, monitor_role}, out);
-    rmi_config_free(config);
-    return status;
 }
 
 static rm_status define_queue(rm_connection *connection, const char *name, const rm_queue_options *options,

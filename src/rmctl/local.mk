@@ -30,6 +30,7 @@ rmctl_SOURCES = \
 	%D%/resolve.c \
 	%D%/results.c \
 	%D%/results.h \
+	%D%/schema.c \
 	%D%/self_test.c \
 	%D%/self_test.h \
 	%D%/send.c \

@@ -9,28 +9,6 @@
 
 #define MAX_FIELDS 48
 
-static rm_status run_init(cli_call *call)
-{
-    const char *application_role = cli_text(call, "application-role");
-    const char *monitor_role = cli_text(call, "monitor-role");
-    char *sql = NULL;
-
-    if (!cli_flag(call, "print")) {
-        RMI_TRY(rm_schema_deploy_for(call->url, NULL, application_role, monitor_role));
-        RMI_TRY(cli_connect(call));
-        const char *store = rm_connection_get_name(call->connection);
-        return cli_done(call, json_pack("{ss?}", "store", store), "%s is ready", store);
-    }
-    RMI_TRY(rm_schema_get_sql(call->url, application_role, monitor_role, &sql));
-    rm_status status = RM_OK;
-    if (call->json)
-        status = cli_print_json(json_pack("{ss}", "sql", sql));
-    else
-        (void)fputs(sql, stdout);
-    free(sql);
-    return status;
-}
-
 static rm_status read_attribute(cli_call *call, const rm_queue_attribute *attribute, void *field)
 {
     const char *text = cli_text(call, attribute->name);
@@ -236,13 +214,6 @@ static rm_status run_show(cli_call *call)
     return rm_admin_list_queues(call->connection, call->arguments[0], show_queue, call);
 }
 
-static const cli_option init_options[] = {
-    {"print", NULL, "print the SQL for a DBA, and change nothing"},
-    {"application-role", "ROLE", "grant it all that sending and receiving need; on MySQL also USER@HOST"},
-    {"monitor-role", "ROLE", "grant it reading only"},
-    {0},
-};
-
 static const cli_option direction_options[] = {
     {"send", NULL, "sending; a send to a paused queue fails"},
     {"receive", NULL, "receiving; handlers wait while it is paused"},
@@ -252,13 +223,6 @@ static const cli_option direction_options[] = {
 static const cli_option delete_options[] = {{"yes", NULL, "delete its messages too, without asking"}, {0}};
 
 const cli_command queue_commands[] = {
-    {.name = "init",
-     .summary = "create the library's tables, and grant their use",
-     .examples = "rmctl --url postgresql://owner@db/shop init --application-role shop_app\n"
-                 "rmctl --url mysql://db/shop init --print --application-role shop_app >rm.sql\n",
-     .options = init_options,
-     .store = CLI_NO_STORE,
-     .run = run_init},
     {"queue create", "QUEUE", 1, 1, "create a queue, unless it exists",
      "rmctl queue create orders\n"
      "rmctl queue create payments --serial --max-deliveries 5 --keep 7d\n",

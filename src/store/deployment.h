@@ -5,7 +5,8 @@
 #include "store/driver.h"
 #include "store/schema_script.h"
 
-/* Each query takes the `schema` setting, or NULL, as ?1, and what the objects' names begin with as ?2. */
+/* Each query on the catalog takes the `schema` setting, or NULL, as ?1, and what the objects' names begin
+ * with as ?2. */
 struct rmi_deployment {
     const char *schema_sql;
     const char *migration_sql; /* from format 1; it runs once the missing tables have been created */
@@ -39,8 +40,16 @@ struct rmi_deployment {
      * present account, `probes_grants` has each privilege tried. */
     const char *lost_grants_sql;
     bool probes_grants;
-    /* Optional: makes consumers forget their places, where resetting rm_head does not. */
-    const char *forget_places_sql;
+
+    /* ---- Repairing; each is optional. */
+    const char *with_own_id;            /* lets an INSERT give a queue's id */
+    const char *const *advance_ids_sql; /* put the next message's id above ?1; ends with NULL */
+    /* For a driver with floors of its own, on queue ?1: whether a claimable row lies below them, and what
+     * else resets them. */
+    const char *below_floors_sql, *reset_floors_sql;
 };
+
+/* An advance_ids_sql, where the counter follows the highest id that was ever inserted. */
+extern const char *const rmi_advance_ids_by_insert[];
 
 #endif

@@ -313,12 +313,6 @@ static inline bool rmi_reaches_blobs(const rmi_driver *driver, const rmi_link *l
 /* Ends with NULL. */
 extern const rmi_driver *const rmi_drivers[];
 
-/* The tables that every schema has, ending with NULL. */
-extern const char *const rmi_tables[];
-
-/* What a role is granted in the place of one of those. */
-const char *rmi_table_for(const char *table, bool may_write);
-
 /* An is_same_store, where naming a missing table does a transaction no harm. */
 rm_status rmi_is_same_store(rmi_database *database, rmi_link *link, bool *out);
 

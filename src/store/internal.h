@@ -166,7 +166,7 @@ rm_status rmi_refuse_own_write_lock(const rmi_store *store);
 #define RMI_QUEUE_COLUMNS                                                                         \
     "name, version, owner, is_serial, is_grouped, is_shared, send_inhibited, receive_inhibited, " \
     "async_send, "                                                                                \
-    "read_ahead, skip_dead, default_priority, max_deliveries, max_depth, max_message_bytes, "     \
+    "reads_ahead, skip_dead, default_priority, max_deliveries, max_depth, max_message_bytes, "    \
     "max_property_bytes, "                                                                        \
     "default_ttl_ms, dedup_window_ms, keep_ms, backout_queue, alias_of, forward_to"
 

@@ -342,7 +342,7 @@ static rm_status alter_step(rmi_tx *tx, void *context)
         "UPDATE rm_queue SET version = ?2, is_grouped = ?5, is_shared = ?6, send_inhibited = ?7, "
         "receive_inhibited = ?8, "
         "async_send = ?9, "
-        "read_ahead = ?10, skip_dead = ?11, default_priority = ?12, max_deliveries = ?13, max_depth = ?14, "
+        "reads_ahead = ?10, skip_dead = ?11, default_priority = ?12, max_deliveries = ?13, max_depth = ?14, "
         "max_message_bytes = ?15, max_property_bytes = ?16, default_ttl_ms = ?17, dedup_window_ms = ?18, "
         "keep_ms = ?19, "
         "backout_queue = ?20, alias_of = ?21, forward_to = ?22 WHERE name = ?1",

@@ -4,6 +4,11 @@
 
 #include "store/deployment.h"
 
+/* Who is given grants. Either may be NULL. */
+typedef struct rmi_roles {
+    const char *application, *monitor;
+} rmi_roles;
+
 /* What a store has, as far as this account can see. Starts zeroed. */
 typedef struct rmi_inventory {
     rmi_buffer names; /* each between two newlines */
@@ -49,7 +54,8 @@ typedef struct rmi_progress_log {
 /* Creates, migrates and completes the objects. */
 rm_status rmi_schema_complete(rmi_database *database, rmi_link *link, rmi_roles roles, rmi_progress_log log);
 /* The same on a link of its own. */
-rm_status rmi_schema_install(const rmi_config *config, rmi_roles roles, rmi_progress_log log);
+rm_status rmi_schema_deploy(const rmi_config *config, rmi_roles roles, rmi_progress_log log);
+rm_status rmi_schema_get_sql(const rmi_config *config, rmi_roles roles, char **out);
 rm_status rmi_schema_remove(const rmi_config *config, bool with_messages);
 
 /* Told of one thing that is wrong with the objects or the grants. */

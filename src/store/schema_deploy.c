@@ -293,7 +293,7 @@ rm_status rmi_schema_complete(rmi_database *database, rmi_link *link, rmi_roles 
     return status == RM_OK ? RM_OK : explain(&work, status);
 }
 
-rm_status rmi_schema_install(const rmi_config *config, rmi_roles roles, rmi_progress_log log)
+rm_status rmi_schema_deploy(const rmi_config *config, rmi_roles roles, rmi_progress_log log)
 {
     RMI_TRY(rmi_roles_check(roles));
     rmi_database database = {0};
@@ -313,9 +313,4 @@ rm_status rmi_schema_install(const rmi_config *config, rmi_roles roles, rmi_prog
     rmi_database_disconnect(&database, link);
     rmi_database_release(&database);
     return status;
-}
-
-rm_status rmi_schema_deploy(const rmi_config *config, rmi_roles roles)
-{
-    return rmi_schema_install(config, roles, (rmi_progress_log){0});
 }

@@ -4,6 +4,7 @@
 
 #include "store/database.h"
 #include "store/internal.h"
+#include "store/repair.h"
 #include "store/schema.h"
 
 #define RUN_INIT "as the tables' owner, run: rmctl init"
@@ -125,19 +126,14 @@ static rm_status look_step(rmi_tx *tx, void *context)
     return rmi_buffer_check(&work->lost);
 }
 
-/* What no list of objects shows, such as a DBA's trigger or constraint. No queue has the id 0. */
+/* What no list of objects shows, such as a DBA's trigger or constraint. */
 static rm_status try_step(rmi_tx *tx, void *unused)
 {
     (void)unused;
-    static const unsigned char no_id[16];
     const rmi_deployment *deployment = tx->database->driver->deployment;
     if (deployment->try_routines != NULL)
         RMI_TRY(deployment->try_routines(tx->link));
-    RMI_TRY(rmi_execute(
-        tx->link,
-        "INSERT INTO rm_message (queue_id, lane, sent_at, body_type, persistent, priority, message_id, "
-        "origin) VALUES (0, 0, 0, 0, 1, 9, ?, ?)",
-        RMI_ARGS(rmi_bytes(no_id, sizeof no_id), rmi_text("doctor")), NULL));
+    RMI_TRY(rmi_insert_trial_message(tx));
     RMI_TRY(rmi_execute(tx->link, "UPDATE rm_message SET token = 1 WHERE queue_id = 0", RMI_NO_ARGS, NULL));
     RMI_TRY(rmi_execute(tx->link, "DELETE FROM rm_message WHERE queue_id = 0", RMI_NO_ARGS, NULL));
     return RM_NO_MESSAGE; /* which rolls it back */

@@ -45,14 +45,6 @@ const char *rmi_store_last_doubt_token(void);
 void rmi_store_statistics(rmi_store *store, rm_statistics *out);
 void rmi_store_count_dropped_reply(rmi_store *store);
 
-/* Who is given grants. Either may be NULL. */
-typedef struct rmi_roles {
-    const char *application, *monitor;
-} rmi_roles;
-
-rm_status rmi_schema_deploy(const rmi_config *config, rmi_roles roles);
-rm_status rmi_schema_get_sql(const rmi_config *config, rmi_roles roles, char **out);
-
 /* ---- Queues. These check names and attributes themselves. */
 
 #define RMI_TEMPORARY_PREFIX "RM.TEMP."

@@ -1,10 +1,9 @@
 /* Stored data lasts: this build opens, whole, the stores that released formats wrote. */
-#include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "support/shorthand.h"
+#include "format/stored.h"
 
 #define CENTURY_MS (INT64_C(36500) * 24 * 3600 * 1000)
 #define HEADERS(n) "{\"id\":\"ID:01900000-0000-7000-8000-00000000000" #n "\",\"timestamp\":1718000000123,"
@@ -90,30 +89,16 @@ RM_CHILD(fill_store)
     _exit(0);
 }
 
-static const char *restore(const char *format)
+const fx_store *store_of_format_1(const char *options)
 {
-    const char *database = fx_database()->name;
+    const fx_store *store = bare_database(options);
     const char *dump =
-        fx_read_file(fx_source_path(fx_format("tests/format/%s/%s.sql", format, database)), NULL);
-    const fx_store *store = fx_bare_store(NULL);
-    if (fx_on("sqlite")) {
-        sqlite3 *file = NULL;
-        RM_EXPECT_INT(sqlite3_open(store->name, &file), SQLITE_OK);
-        RM_EXPECT_INT(sqlite3_exec(file, dump, NULL, NULL, NULL), SQLITE_OK);
-        sqlite3_close(file);
-        return store->url;
-    }
-    const char *url = store->admin_url, *name = store->name;
-    if (fx_on("postgresql")) {
-        /* Its routines name their schema. */
-        dump =
-            fx_format("SET client_min_messages = warning; DROP SCHEMA IF EXISTS stored CASCADE;\n%s", dump);
-        url = fx_format("%.*sstored", (int)(strstr(url, name) - url), url);
-        name = "rm";
-    }
-    const char *servers = fx_source_path("scripts/servers");
-    RM_EXPECT_TEXT(fx_run(dump, FX_ARGV(servers, "sql", getenv("RM_TEST_SERVERS"), database, name)).err, "");
-    return url;
+        fx_read_file(fx_source_path(fx_format("tests/format/1/%s.sql", fx_database()->name)), NULL);
+    run_script(store, dump);
+    /* Its routines name their schema. */
+    if (fx_on("postgresql"))
+        run_script(store, fx_format("ALTER DATABASE %s SET search_path = stored", store->name));
+    return store;
 }
 
 /* Without what a delivery adds. */
@@ -205,12 +190,9 @@ static rm_status expect_record(const rm_record *record, void *unused)
     return RM_OK;
 }
 
-RM_TEST(a_store_of_format_1_opens_whole)
+void expect_all_of_format_1(const fx_store *store)
 {
-    RM_ONLY_IF(fx_database()->durable && !fx_on_stand_in());
-    setenv("RM_URL", restore("1"), 1);
-    if (!fx_on("sqlite"))
-        output_of(fx_rmctl(NULL, "init"));
+    setenv("RM_URL", store->url, 1);
     rm_connection *connection = fx_connect(NULL);
     expect_bodies(session_on(connection, RM_TRANSACTED));
     expect_groups(session_on(connection, RM_TRANSACTED));
@@ -224,4 +206,12 @@ RM_TEST(a_store_of_format_1_opens_whole)
     RM_EXPECT_OK(rm_message_get_redelivered(
         fx_receive(fx_receiver(session_on(connection, RM_TRANSACTED), "held")), &redelivered));
     RM_EXPECT(redelivered);
+}
+
+RM_TEST(a_store_of_format_1_opens_whole)
+{
+    const fx_store *store = store_of_format_1("");
+    if (fx_database()->server)
+        run_init(store);
+    expect_all_of_format_1(store);
 }

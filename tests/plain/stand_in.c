@@ -49,6 +49,8 @@ static rule schema_rules[] = {
              "SET search_path FROM CURRENT AS 'BEGIN DELETE FROM rm_lent; RETURN NULL; END'; "
              "CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON rm_lent INITIALLY DEFERRED "
              "FOR EACH ROW EXECUTE FUNCTION rm_forget()"},
+    {.pattern = "RENAME COLUMN FROM", .text = "RENAME COLUMN"},
+    {.pattern = "CHANGE (\"[a-z_]+\")", .text = "ALTER @ TYPE"},
     {.pattern = " (BINARY\\([0-9]+\\)|CHAR\\(16\\))", .text = " bytea"},
     {.pattern = "NEXT VALUE FOR ([^,]+)", .text = "nextval('@')"},
     {0}};
@@ -143,7 +145,7 @@ static void schema_grants(const rmi_config *config, const rmi_script *script, co
 
 static rmi_driver stand_in;
 static rmi_deployment deployment;
-static rmi_buffer schema;
+static rmi_buffer schema, migration;
 
 __attribute__((constructor)) static void make_stand_in(void)
 {
@@ -154,6 +156,8 @@ __attribute__((constructor)) static void make_stand_in(void)
                 abort();
     rmi_buffer_add_text(&schema, rmi_hirdb.deployment->schema_sql);
     translate(schema_rules, &schema);
+    rmi_buffer_add_text(&migration, rmi_hirdb.deployment->migration_sql);
+    translate(schema_rules, &migration);
 
     stand_in = rmi_hirdb;
     stand_in.schemes = rmi_postgresql.schemes;
@@ -169,6 +173,7 @@ __attribute__((constructor)) static void make_stand_in(void)
     stand_in.deployment = &deployment;
     deployment = *rmi_hirdb.deployment;
     deployment.schema_sql = schema.data;
+    deployment.migration_sql = migration.data;
     deployment.preamble = rmi_postgresql.deployment->preamble;
     deployment.print = rmi_postgresql.deployment->print;
     deployment.grants = schema_grants;

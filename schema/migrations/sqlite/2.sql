@@ -5,10 +5,47 @@
 -- functions that this connection lacks.
 PRAGMA writable_schema = ON;
 
+ALTER TABLE rm_meta DROP COLUMN tidied_at;
+
 ALTER TABLE rm_owner ADD COLUMN beats INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE rm_owner ADD COLUMN stop_token INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE rm_dedup ADD COLUMN fingerprint INTEGER NOT NULL DEFAULT 0;
 
+-- Stopping the processes of the older release. They find every queue changed, and cannot read it again.
+ALTER TABLE rm_queue RENAME COLUMN read_ahead TO reads_ahead;
+
+UPDATE rm_queue SET version = CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER);
+
+UPDATE rm_head SET version = (SELECT version FROM rm_queue WHERE id = queue_id)
+WHERE queue_id IN (SELECT id FROM rm_queue);
+
 PRAGMA writable_schema = OFF;
+
+-- Letting others take over what those processes hold. Their ids are odd, and their heartbeats may go on, so each claim
+-- passes to a copy of its owner that has crashed.
+INSERT INTO rm_owner (id, started_at, beat_at, silence_ms, waiting, pid, has_lock, retired, host, app_id, user_id)
+SELECT id - 1, started_at, beat_at, silence_ms, 0, pid, has_lock, retired, host, app_id, user_id FROM rm_owner
+WHERE id % 2 = 1 AND id - 1 NOT IN (SELECT id FROM rm_owner);
+
+UPDATE rm_claim SET owner = owner - 1 WHERE owner % 2 = 1;
+
+UPDATE rm_head SET holder = holder - 1 WHERE holder % 2 = 1;
+
+-- Letting groups go past their delayed messages. Those now join a group when they are due.
+INSERT INTO rm_departure SELECT m.queue_id, m.id, m.group_lane, 0 FROM rm_group g, rm_message m
+WHERE m.queue_id = g.queue_id AND m.lane = 10 AND m.id = g.head_id AND m.deliveries = 0
+  AND m.due_at > CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER);
+
+UPDATE rm_message SET lane = 10, wake_at = CASE WHEN expires_at < due_at THEN expires_at ELSE due_at END
+WHERE lane > 10 AND due_at > CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER);
+
+-- Letting groups and serial queues go past their expired messages.
+INSERT INTO rm_departure SELECT g.queue_id, m.id, g.lane, 0 FROM rm_group g, rm_message m
+WHERE m.id = g.head_id AND m.fate LIKE '%"reason":"expired"%"holds":true}';
+
+DELETE FROM rm_block WHERE id IN (SELECT id FROM rm_message WHERE fate LIKE '%"reason":"expired"%"holds":true}');
+
+UPDATE rm_message SET fate = replace(fate, '"holds":true}', '"holds":false}')
+WHERE fate LIKE '%"reason":"expired"%"holds":true}';
