@@ -105,13 +105,19 @@ rm_status rmi_deployment_begin(rmi_database *database, rmi_link *link, const rmi
     return status == RM_OK ? RM_OK : rmi_abandon(database, link, status);
 }
 
+static bool is_older(const deploying *work)
+{
+    return work->found.format > 0 && work->found.format < RMI_FORMAT;
+}
+
 /* A migration's comments say what its steps do. */
 static void announce(const deploying *work, const rmi_script_step *step)
 {
     if (step->migrates && step->comment[0] != '\0')
         say(work, RM_LOG_INFO, "format %d: %.*s", RMI_FORMAT, (int)strcspn(step->comment + 3, ".\n"),
             step->comment + 3);
-    else if (!work->is_new && rmi_inventory_lacks(work->deployment, &work->found, &work->script, step))
+    else if (!work->is_new && !is_older(work) &&
+             rmi_inventory_lacks(work->deployment, &work->found, &work->script, step))
         say(work, RM_LOG_INFO, "creating %s%s%s", step->name, step->part[0] != '\0' ? "." : "", step->part);
 }
 
@@ -250,7 +256,7 @@ static rm_status complete(deploying *work)
 
 static rm_status explain(const deploying *work, rm_status status)
 {
-    bool migrates = work->found.format > 0 && work->found.format < RMI_FORMAT;
+    bool migrates = is_older(work);
     rmi_error cause;
     rmi_error_save(&cause, status);
     if (status == RM_DENIED)

@@ -1,5 +1,6 @@
 /* From format 1 to the present one. */
 #include <rm/schema.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "format/stored.h"
@@ -110,6 +111,32 @@ RM_TEST(a_migration_that_is_cut_short_at_any_step_can_be_run_again)
     RM_EXPECT_TEXT(run_init(store), "");
     RM_EXPECT_TEXT(describe_objects(store), objects_of_a_new_store());
     expect_all_of_format_1(store);
+}
+
+static void expect_old_release_to_go_on(const fx_store *store)
+{
+    RM_EXPECT_TEXT(run_script(store, "SELECT oldest_reader FROM rm_meta"), "1\n");
+    run_script(store, "SELECT read_ahead FROM rm_queue");
+}
+
+RM_TEST(a_migration_that_cannot_begin_says_why_and_shuts_nobody_out)
+{
+    RM_ONLY_IF(fx_database()->server);
+    const fx_store *store = store_of_format_1("");
+    grant_as_format_1(store);
+    if (fx_on("mysql"))
+        run_script(store, fx_format("GRANT CREATE, SELECT ON %s.* TO rm_application", store->name));
+    RM_EXPECT_ERROR(rm_schema_deploy(store->url, NULL), RM_DENIED, "right to ALTER");
+    expect_old_release_to_go_on(store);
+
+    fx_process *client = fx_start(FX_ARGV(fx_source_path("scripts/servers"), "sql", getenv("RM_TEST_SERVERS"),
+                                          fx_database()->name, store->name));
+    fx_write_input(client, "BEGIN; UPDATE rm_queue SET keep_ms = 1 WHERE id = 2;\n\\! echo holding\n");
+    fx_await(client, "holding");
+    RM_EXPECT_ERROR(rm_schema_deploy(fx_url_with(store->admin_url, "lock_timeout=200ms"), NULL), RM_TIMEOUT,
+                    "end the transactions");
+    RM_EXPECT_INT(fx_wait(client), 0);
+    expect_old_release_to_go_on(store);
 }
 
 RM_CHILD(open_store)
