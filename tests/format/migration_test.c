@@ -1,6 +1,5 @@
 /* From format 1 to the present one. */
 #include <rm/schema.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "format/stored.h"
@@ -129,13 +128,12 @@ RM_TEST(a_migration_that_cannot_begin_says_why_and_shuts_nobody_out)
     RM_EXPECT_ERROR(rm_schema_deploy(store->url, NULL), RM_DENIED, "right to ALTER");
     expect_old_release_to_go_on(store);
 
-    fx_process *client = fx_start(FX_ARGV(fx_source_path("scripts/servers"), "sql", getenv("RM_TEST_SERVERS"),
-                                          fx_database()->name, store->name));
-    fx_write_input(client, "BEGIN; UPDATE rm_queue SET keep_ms = 1 WHERE id = 2;\n\\! echo holding\n");
-    fx_await(client, "holding");
+    SQLHDBC handle = fx_odbc_connect(store->odbc);
+    fx_sql(handle, "BEGIN");
+    fx_sql(handle, "UPDATE rm_queue SET keep_ms = 1 WHERE id = 2");
     RM_EXPECT_ERROR(rm_schema_deploy(fx_url_with(store->admin_url, "lock_timeout=200ms"), NULL), RM_TIMEOUT,
                     "end the transactions");
-    RM_EXPECT_INT(fx_wait(client), 0);
+    fx_sql(handle, "ROLLBACK");
     expect_old_release_to_go_on(store);
 }
 

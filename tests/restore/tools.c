@@ -35,7 +35,9 @@ const fx_store *bare_database(const char *options)
     store->url = in_database(store->url, store->name);
     store->admin_url = in_database(store->admin_url, store->name);
     store->monitor_url = in_database(store->monitor_url, store->name);
-    store->odbc = store->admin_odbc = store->monitor_odbc = NULL;
+    const char **strings[] = {&store->odbc, &store->admin_odbc, &store->monitor_odbc};
+    for (size_t i = 0; i < 3; i++)
+        *strings[i] = replace_all(*strings[i], "Database=rm;", fx_format("Database=%s;", store->name));
     store->prefix = "";
     return store;
 }
