@@ -2,8 +2,9 @@
 SELECT CONCAT_WS(' ', table_name, table_type, engine) FROM information_schema.tables WHERE table_schema = DATABASE()
 ORDER BY 1;
 
+-- What MySQL says of a view's columns changes when a table under it is made anew.
 SELECT CONCAT_WS(' ', table_name, ordinal_position, column_name, column_type, is_nullable, column_default, extra)
-FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY 1;
+FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name <> 'rm_waiting' ORDER BY 1;
 
 SELECT CONCAT_WS(' ', table_name, index_name, seq_in_index, column_name, non_unique) FROM information_schema.statistics
 WHERE table_schema = DATABASE() ORDER BY 1;
