@@ -28,6 +28,7 @@ void restart_with(const char *options)
     RM_EXPECT(setenv("RM_SERVERS_OPTIONS", options, 1) == 0);
     restart_afterwards();
     fx_server_restart();
+    unsetenv("LOCPATH"); /* of in_japanese(), with which glibc leaks */
     restart_afterwards();
 }
 
