@@ -105,39 +105,43 @@ static bool can_verify_authority_alone(void)
     return can;
 }
 
-/* The keywords for a second attempt at a URL, or NULL. */
-static const char *second_choice(const rmi_config *config, const char *string, long code)
+/* On this machine TLS is left out unless the server or the account asks for it. */
+static bool leaves_tls_open(const rmi_config *config, const char *string)
 {
-    if (config->host_count == 0)
-        return NULL;
-    if (code == RMI_MYSQL_TLS_ERROR)
-        return config->sslmode != NULL && strcmp(config->sslmode, "verify-ca") == 0 &&
-                       can_verify_authority_alone()
-                   ? "SSLVERIFY=0;"
-                   : NULL;
-    /* On this machine TLS is left out unless the server or the account asks for it. */
     rmi_buffer mode = {0};
-    bool left_open = !rmi_keywords_find(string, "SSLMODE", &mode);
+    bool left_open = config->host_count > 0 && !rmi_keywords_find(string, "SSLMODE", &mode);
     rmi_buffer_free(&mode);
-    return left_open && (code == RMI_MYSQL_TLS_REQUIRED || code == RMI_MYSQL_LOGIN_DENIED) ? "FORCETLS=1;"
-                                                                                           : NULL;
+    return left_open;
+}
+
+static rm_status connect_with(const rmi_config *config, rmi_link *link, const char *string,
+                              const char *keywords, rmi_buffer *completed)
+{
+    rmi_buffer both = {0};
+    rmi_keywords_merge(&both, string, keywords);
+    rm_status status = both.failed ? rmi_no_memory()
+                                   : rmi_link_connect(link, both.data, config->connect_timeout_ms, completed);
+    rmi_buffer_wipe(&both);
+    return status;
 }
 
 static rm_status log_in(const rmi_config *config, rmi_link *link, const char *string, rmi_buffer *completed)
 {
-    rm_status status = rmi_link_connect(link, string, config->connect_timeout_ms, completed);
-    const char *keywords = status != RM_OK ? second_choice(config, string, link->last_code) : NULL;
-    if (keywords != NULL) {
+    bool left_open = leaves_tls_open(config, string), forces_tls = left_open && link->context->needs_tls;
+    rm_status status = connect_with(config, link, string, forces_tls ? "FORCETLS=1;" : "", completed);
+    long code = link->last_code;
+    if (left_open && !forces_tls && (code == RMI_MYSQL_TLS_REQUIRED || code == RMI_MYSQL_LOGIN_DENIED)) {
         rmi_error first;
         rmi_error_save(&first, status);
-        rmi_buffer second = {0};
-        rmi_keywords_merge(&second, string, keywords);
-        status = second.failed ? rmi_no_memory()
-                               : rmi_link_connect(link, second.data, config->connect_timeout_ms, completed);
-        rmi_buffer_wipe(&second);
-        if (first.status == RM_DENIED && status != RM_OK && link->last_code == RMI_MYSQL_TLS_ERROR)
+        status = connect_with(config, link, string, "FORCETLS=1;", completed);
+        if (status == RM_OK)
+            link->context->needs_tls = true;
+        else if (link->last_code == RMI_MYSQL_TLS_ERROR && code == RMI_MYSQL_LOGIN_DENIED)
             return rmi_error_restore(&first);
     }
+    if (code == RMI_MYSQL_TLS_ERROR && config->sslmode != NULL && strcmp(config->sslmode, "verify-ca") == 0 &&
+        can_verify_authority_alone())
+        status = connect_with(config, link, string, "SSLVERIFY=0;", completed);
     /* The server has greeted us by then, so it is not down. */
     return status == RM_UNAVAILABLE && link->last_code == RMI_MYSQL_TLS_ERROR ? RM_BAD_SETUP : status;
 }

@@ -55,7 +55,7 @@ static rm_status listen_on(rmi_database *database, bell *listening)
     rmi_buffer_add_text(&string, rmi_buffer_text(&database->connection_string));
     pthread_mutex_unlock(&database->mutex);
     rmi_socket_census sockets = {0};
-    rmi_socket_census_begin(&sockets);
+    rmi_socket_census_begin(&sockets, database->config->connect_timeout_ms, false);
     rm_status status = string.failed
                            ? rmi_no_memory()
                            : rmi_postgresql_log_in(database->config, string.data, &listening->connection);

@@ -58,6 +58,7 @@ typedef struct rmi_link_context {
     char qualifier[40];
     bool escapes_text; /* see escape.c */
     atomic_uint_fast64_t statements;
+    atomic_bool needs_tls; /* the server has asked for it, where the URL did not */
     /* For `doubts_commit`: the standby's answers at the last look, and a time after which one has come. */
     _Atomic int64_t standby_answers;
     _Atomic rmi_time looked_at, answered_after;

@@ -45,14 +45,20 @@ static void take_census(rmi_socket_census *census)
 static _Atomic rmi_time turn_ends;
 #define TURN (250 * RMI_MS)
 
-void rmi_socket_census_begin(rmi_socket_census *census)
+void rmi_socket_census_begin(rmi_socket_census *census, int64_t timeout_ms, bool alone)
 {
-    for (rmi_time give_up = rmi_now() + 8 * TURN; census->turn_ends == 0 && rmi_now() < give_up;) {
+    rmi_time began = rmi_now(), longest = timeout_ms * RMI_MS,
+             turn = alone && longest > TURN ? longest : TURN;
+    while (census->turn_ends == 0) {
         rmi_time seen = turn_ends, now = rmi_now();
+        /* Going out of turn spoils the other's census too. */
+        bool is_patient = (alone || seen > now + TURN) && now - began < longest;
+        if (now - began > 8 * TURN && !is_patient)
+            break;
         if (seen > now)
             rmi_sleep_until(now + RMI_MS);
-        else if (atomic_compare_exchange_strong(&turn_ends, &seen, now + TURN))
-            census->turn_ends = now + TURN;
+        else if (atomic_compare_exchange_strong(&turn_ends, &seen, now + turn))
+            census->turn_ends = now + turn;
     }
     take_census(census);
 }

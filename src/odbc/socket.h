@@ -25,8 +25,9 @@ typedef struct rmi_socket_census {
     int64_t turn_ends; /* 0 if it has no turn */
 } rmi_socket_census;
 
-/* These go round a connect. Meanwhile the library's other connects wait, though only for a moment. */
-void rmi_socket_census_begin(rmi_socket_census *census);
+/* These go round a connect that takes @p timeout_ms at most. Meanwhile the library's other connects wait:
+ * only for a moment, since the server may be down, or with @p alone for as long as it takes. */
+void rmi_socket_census_begin(rmi_socket_census *census, int64_t timeout_ms, bool alone);
 void rmi_socket_census_end(rmi_socket_census *census);
 
 /* Finds the one socket opened since @p before, to @p server_port (0: not known) or to a Unix socket. If there

@@ -194,14 +194,14 @@ static int port_in(const char *string)
 }
 
 /* The link is connected if this gives RM_OK, and may be otherwise. RM_NOT_FOUND: its socket is not known. */
-static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *host)
+static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *host, bool alone)
 {
     const rmi_driver *driver = database->driver;
     rmi_buffer string = {0}, completed = {0}, both = {0};
     rmi_socket_census sockets = {0};
     rm_status status = build_string(database, link, host, &string);
     if (status == RM_OK && !driver->one_writer)
-        rmi_socket_census_begin(&sockets);
+        rmi_socket_census_begin(&sockets, database->config->connect_timeout_ms, alone);
     if (status == RM_OK)
         status = driver->connect != NULL
                      ? driver->connect(database, link, string.data, &completed)
@@ -228,14 +228,15 @@ static rm_status dial(rmi_database *database, rmi_link *link, const rmi_host *ho
     return status;
 }
 
-/* The application may connect to the same server at the same moment, and then the two sockets look alike. */
+/* The application, or a slow connect of ours, may reach the same server at the same moment, and then the two
+ * sockets look alike. */
 static rm_status dial_until_known(rmi_database *database, const rmi_host *host, rmi_link **out)
 {
     enum { MOST_DIALS = 8 };
     for (int dials = 0; dials < MOST_DIALS; dials++) {
         rmi_sleep_until(rmi_now() + dials * dials * RMI_MS);
         RMI_TRY(rmi_link_new(&database->context, out));
-        rm_status status = dial(database, *out, host);
+        rm_status status = dial(database, *out, host, dials > 0);
         if (status != RM_OK)
             free_link(database, *out);
         if (status != RM_NOT_FOUND)

@@ -1,12 +1,13 @@
 /* reply_timeout needs a connection's socket, which looks like any that the application opens meanwhile. */
 #include <netinet/in.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "server/common.h"
 #include "support/proxy.h"
 
-static atomic_int decoys_left, decoy_port;
+static atomic_int decoys_left, decoy_port, connect_ms;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #define PARAMETERS                                                                                        \
@@ -23,7 +24,9 @@ SQLRETURN __wrap_SQLDriverConnect PARAMETERS
         RM_EXPECT(decoy >= 0 && connect(decoy, (struct sockaddr *)&server, sizeof server) == 0);
         decoys_left--;
     }
-    return __real_SQLDriverConnect(handle, window, string, size, out, room, out_size, prompt);
+    SQLRETURN result = __real_SQLDriverConnect(handle, window, string, size, out, room, out_size, prompt);
+    test_sleep_ms(connect_ms);
+    return result;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -44,4 +47,21 @@ RM_TEST(reply_timeout_holds_beside_the_applications_connects_or_the_open_fails)
     fx_proxy_set(proxy, FX_PROXY_SILENT);
     RM_EXPECT_STATUS(rm_queue_get_depth(connection, queue, &depth), RM_UNAVAILABLE);
     fx_proxy_set(proxy, FX_PROXY_OPEN);
+}
+
+static void *open_store(void *url)
+{
+    RM_EXPECT_OK(try_open(url));
+    return NULL;
+}
+
+RM_TEST(slow_connects_of_several_threads_do_not_spoil_each_other)
+{
+    RM_ONLY_IF(is_on_real_server());
+    pthread_t threads[4];
+    connect_ms = 600;
+    for (size_t i = 0; i < COUNT(threads); i++)
+        RM_EXPECT(pthread_create(&threads[i], NULL, open_store, (void *)fx_url()) == 0);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        RM_EXPECT(pthread_join(threads[i], NULL) == 0);
 }
