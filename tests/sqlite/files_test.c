@@ -83,6 +83,6 @@ RM_CHILD(load_work_and_unload)
 
 RM_TEST(a_program_goes_on_after_unloading_the_library)
 {
-    RM_ONLY_IF(fx_database()->durable);
+    RM_ONLY_IF(fx_database()->durable && access(fx_build_path(".libs/librmsg.so"), F_OK) == 0);
     RM_EXPECT_INT(fx_wait(fx_spawn(load_work_and_unload, "%s", fx_queue())), 0);
 }

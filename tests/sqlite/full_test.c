@@ -147,3 +147,16 @@ RM_UNIT_TEST(receiving_makes_room_on_a_disk_that_sends_by_sql_have_filled)
     take_what_is_left();
     expect_to_drain(sent);
 }
+
+RM_UNIT_TEST(doctor_reports_a_full_disk_until_room_is_made)
+{
+    make_disk();
+    expect_success(fx_rmctl(NULL, "queue", "create", "q"));
+    expect_success(fx_rmctl(NULL, "doctor"));
+    send_until_full("q");
+    fx_result found = fx_rmctl(NULL, "doctor");
+    RM_EXPECT(found.status != 0);
+    RM_EXPECT_CONTAINS(found.out, "disk is full");
+    expect_success(fx_rmctl(NULL, "queue", "purge", "q", "--yes"));
+    expect_success(fx_rmctl(NULL, "doctor"));
+}
