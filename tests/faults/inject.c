@@ -40,8 +40,8 @@ void *__real_malloc(size_t size);
 
 static char *copy_text(const char *text)
 {
-    return strcpy(__real_malloc(strlen(text) + 1),
-                  text); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+    size_t size = strlen(text) + 1;
+    return memcpy(__real_malloc(size), text, size);
 }
 
 /* Under the lock. */
