@@ -10,9 +10,13 @@
 /* Short enough for a freeze to count as a death, and for an outage to leave a commit in doubt. */
 #define IMPATIENT \
     "silence_timeout=2s&reconnect_timeout=1s&lock_timeout=3s&reply_timeout=5s&connect_timeout=3s"
-#define AIM_MS 1500
+#define AIM_MS 600
+/* Faults pause once a place has been idle for this long, since they might be the cause. */
+#define PAUSE_AFTER_MS 12000
 
 static uint64_t chance;
+static progress seen;
+static episode current;
 
 static void pass_time(world *all, int64_t duration_ms)
 {
@@ -26,10 +30,56 @@ static void pass_time(world *all, int64_t duration_ms)
             }
             client_expect_alive(all, one);
         }
+        progress_look(&seen, all);
+        episode_step(&current, all, &seen, &chance);
     } while (test_now_ms() < end);
 }
 
-/* Each fault returns whether it happened. */
+static const char *idle_places(int64_t since)
+{
+    return progress_lacking(&seen, since, INT64_MAX, current.name != NULL ? current.excused : "");
+}
+
+static bool looks_stalled(void)
+{
+    int64_t long_ago = test_now_ms() - PAUSE_AFTER_MS;
+    return idle_places(long_ago)[0] != '\0' ||
+           (current.name != NULL && current.began_at < long_ago - PAUSE_AFTER_MS);
+}
+
+static bool has_episode(void)
+{
+    return current.name != NULL;
+}
+
+/* Lets time pass without a new fault. Returns the places that stay idle nonetheless, or "". */
+static const char *rest_while(world *all, bool (*condition)(void))
+{
+    int64_t stall_ms = setting("STALL_MS", TEST_PATIENCE_MS), began = test_now_ms();
+    for (; condition(); pass_time(all, 50)) {
+        int64_t long_ago = test_now_ms() - stall_ms;
+        if (began < long_ago && idle_places(long_ago)[0] != '\0')
+            return idle_places(long_ago);
+        if (began < long_ago - 2 * stall_ms)
+            return " the episode itself";
+        test_allow_seconds(180);
+    }
+    return "";
+}
+
+static void expect_no_stall(world *all, bool (*condition)(void))
+{
+    const char *stalled = rest_while(all, condition);
+    if (stalled[0] == '\0')
+        return;
+    if (current.holder != NULL)
+        printf("The holder said:\n%s", fx_output(current.holder));
+    world_describe(all);
+    fflush(stdout);
+    RM_ABORT("stalled beside %s:%s", current.name != NULL ? current.name : "no episode", stalled);
+}
+
+/* Each fault returns whether it happened. An episode counts itself, once it has. */
 
 static bool kill_client(world *all)
 {
@@ -53,9 +103,13 @@ static bool freeze_client(world *all)
 /* SQLite's server is its clients. */
 static bool crash_database(world *all)
 {
+    /* A dump and its witness must last. */
+    if (current.is_dump)
+        return false;
     if (fx_database()->server) {
         fx_server_crash();
         fx_server_restart();
+        all->admin = fx_odbc_connect(all->sites[HOME].store->admin_odbc);
         return true;
     }
     for (int i = 0; i < CLIENTS; i++)
@@ -78,7 +132,7 @@ static bool lose(world *all, fx_proxy *proxy, const char *marker, fx_proxy_loss 
     for (int64_t end = test_now_ms() + AIM_MS; !fx_proxy_has_fired(proxy) && test_now_ms() < end;)
         pass_time(all, 0);
     bool fired = fx_proxy_disarm(proxy);
-    int64_t outage_ms = draw(&chance, 3000);
+    int64_t outage_ms = draw(&chance, 2500);
     if (fired && then != FX_PROXY_OPEN)
         pass_time(all, outage_ms);
     fx_proxy_set(proxy, FX_PROXY_OPEN);
@@ -118,78 +172,155 @@ static bool break_transfer(world *all)
     return lose(all, all->sites[draw(&chance, SITES)].daemon_proxy, "POST", loss, FX_PROXY_OPEN);
 }
 
+static bool hold_transaction(world *all)
+{
+    static int holds;
+    episode_hold(&current, all, holds++);
+    return false;
+}
+
+static bool take_dump(world *all)
+{
+    static int dumps;
+    episode_dump(&current, all, dumps++ % 2 == 0);
+    return false;
+}
+
+static bool cap_connections(world *all)
+{
+    episode_cap(&current, all, &chance);
+    return false;
+}
+
 static struct fault {
     const char *name;
     bool (*strike)(world *all);
     int weight;
-    bool needs_server;
+    bool needs_server, is_episode;
     int count;
 } faults[] = {
-    {"clients killed", kill_client, 30, false, 0},
-    {"clients frozen", freeze_client, 10, false, 0},
-    {"database crashes", crash_database, 2, false, 0},
-    {"transfers broken", break_transfer, 10, false, 0},
-    {"cuts of every connection", cut_connections, 8, true, 0},
-    {"requests lost", lose_request, 6, true, 0},
-    {"replies lost", lose_reply, 15, true, 0},
-    {"commit replies lost", lose_commit_reply, 15, true, 0},
-    {"commit replies lost before an outage", lose_commit_reply_and_stay_away, 4, true, 0},
+    {"transactions held open", hold_transaction, 60, false, true, 0},
+    {"clients killed", kill_client, 30, false, false, 0},
+    {"clients frozen", freeze_client, 8, false, false, 0},
+    {"transfers broken", break_transfer, 6, false, false, 0},
+    {"cuts of every connection", cut_connections, 4, true, false, 0},
+    {"dumps", take_dump, 6, false, true, 0},
+    {"requests lost", lose_request, 8, true, false, 0},
+    {"replies lost", lose_reply, 18, true, false, 0},
+    {"commit replies lost", lose_commit_reply, 18, true, false, 0},
+    {"caps on connections", cap_connections, 10, true, true, 0},
+    {"commit replies lost before an outage", lose_commit_reply_and_stay_away, 2, true, false, 0},
+    {"database crashes", crash_database, 1, false, false, 0},
 };
 
-enum { KINDS = sizeof faults / sizeof *faults, HEAVIEST = 30 };
+enum { KINDS = sizeof faults / sizeof *faults, HEAVIEST = 60 };
 
-/* Each kind comes once first, so that a short run has them all. */
-static struct fault *choose(int64_t turn)
+static bool applies(const struct fault *kind)
 {
-    for (;; turn = KINDS) {
-        struct fault *kind = &faults[turn < KINDS ? turn : draw(&chance, KINDS)];
-        if ((fx_database()->server || !kind->needs_server) &&
-            (turn < KINDS || draw(&chance, HEAVIEST) < kind->weight))
+    return fx_database()->server || !kind->needs_server;
+}
+
+static struct fault *choose(void)
+{
+    for (;;) {
+        struct fault *kind = &faults[draw(&chance, KINDS)];
+        if (applies(kind) && !(kind->is_episode && has_episode()) && draw(&chance, HEAVIEST) < kind->weight)
             return kind;
     }
 }
 
-static void await_traffic(const world *all)
+static int faults_done(void)
 {
-    const fx_store *home = all->sites[HOME].store;
-    SQLHDBC admin = fx_odbc_connect(home->admin_odbc);
-    RM_WAIT_UNTIL(fx_sql_int(admin, "SELECT count(DISTINCT place) FROM %sledger", home->prefix) == 6);
+    int done = 0;
+    for (int i = 0; i < KINDS; i++)
+        done += faults[i].count;
+    return done;
 }
 
-RM_TEST(faults_lose_duplicate_invent_and_reorder_nothing)
+static void strike(world *all, struct fault *kind)
+{
+    test_allow_seconds(180);
+    expect_no_stall(all, kind->is_episode ? has_episode : looks_stalled);
+    bool happened = kind->strike(all);
+    if (kind->is_episode)
+        current.count = &kind->count;
+    if (happened)
+        history_add("note %" PRId64 " ms: %s", test_now_ms(), kind->name);
+    kind->count += happened;
+    pass_time(all, draw(&chance, 2 * setting("GAP_MS", 400) + 1));
+}
+
+static bool lacks_traffic(void)
+{
+    return progress_lacking(&seen, 1, INT64_MAX, "")[0] != '\0';
+}
+
+static void print_verbs(void)
+{
+    const char *count =
+        "$2 == \"operator\" { verbs++ } END { printf \"%6d verbs of an operator's besides\\n\", verbs }";
+    printf("%s", fx_run(NULL, FX_ARGV("awk", count, history_path())).out);
+}
+
+RM_TEST(faults_lose_duplicate_invent_reorder_and_stall_nothing)
 {
     RM_ONLY_IF(fx_database()->durable);
-    int64_t wanted = setting("FAULTS", KINDS), gap_ms = setting("GAP_MS", 400), done = 0;
-    chance = (uint64_t)setting("SEED", 1);
+    int64_t wanted = setting("FAULTS", KINDS), began = test_now_ms();
+    chance = chance_of(0);
     world *all = world_start(IMPATIENT);
-    await_traffic(all);
-    for (int64_t turn = 0; done < wanted; turn++) {
-        test_allow_seconds(180);
-        struct fault *kind = choose(turn);
-        bool happened = kind->strike(all);
-        if (happened)
-            history_add("note %" PRId64 " ms: %s", test_now_ms(), kind->name);
-        kind->count += happened;
-        done += happened;
-        pass_time(all, draw(&chance, 2 * gap_ms + 1));
-        if (happened && done % 100 == 0)
-            printf("%" PRId64 " faults\n", done);
+    expect_no_stall(all, lacks_traffic);
+    /* Each kind comes once first, and a transaction at each isolation level, so that a short run has them
+     * all. */
+    for (int i = 1; i < isolation_count(); i++)
+        strike(all, &faults[0]);
+    for (struct fault *kind = faults; kind < faults + KINDS; kind++) {
+        if (kind->strike == crash_database)
+            expect_no_stall(all, has_episode);
+        if (applies(kind))
+            strike(all, kind);
     }
+    for (int shown = 0; faults_done() < wanted; strike(all, choose())) {
+        if (faults_done() >= shown + 100)
+            printf("%d faults after %" PRId64 " s\n", shown += 100, (test_now_ms() - began) / 1000);
+        fflush(stdout);
+    }
+    expect_no_stall(all, has_episode);
     for (int i = 0; i < CLIENTS; i++)
         fx_signal(all->clients[i].process, SIGCONT);
     for (int i = 0; i < KINDS; i++)
         if (faults[i].count > 0)
             printf("%6d %s\n", faults[i].count, faults[i].name);
+    print_verbs();
     world_expect_sound(all);
+}
+
+static world *start_with(const char *bug)
+{
+    RM_EXPECT(setenv("TORTURE_PLANT", bug, 1) == 0 && setenv("TORTURE_RATE", "150", 1) == 0);
+    world *all = world_start(NULL);
+    expect_no_stall(all, lacks_traffic);
+    RM_WAIT_UNTIL(strstr(fx_read_file(history_path(), NULL), "\nnote planted\n") != NULL);
+    return all;
+}
+
+static bool always(void)
+{
+    return true;
+}
+
+RM_UNIT_TEST(the_run_catches_messages_that_never_come)
+{
+    world *all = start_with("stranded");
+    RM_EXPECT(setenv("TORTURE_STALL_MS", "1500", 1) == 0);
+    RM_WAIT_UNTIL(strstr(rest_while(all, always), "delayed") != NULL);
+    RM_EXPECT_CONTAINS(world_drain(all), " delayed=");
 }
 
 static void expect_caught(const char *bug)
 {
-    RM_EXPECT(setenv("TORTURE_PLANT", bug, 1) == 0);
-    world *all = world_start(NULL);
-    await_traffic(all);
-    RM_WAIT_UNTIL(strstr(fx_read_file(history_path(), NULL), "\nnote planted\n") != NULL);
-    fx_result verdict = world_finish(all);
+    world *all = start_with(bug);
+    RM_EXPECT_TEXT(world_drain(all), "");
+    fx_result verdict = world_judge(all);
     RM_EXPECT_INT(verdict.status, 1);
     for (const char *const *fault = FX_ARGV("lost", "duplicated", "phantom", "reordered"); *fault != NULL;
          fault++)

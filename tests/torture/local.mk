@@ -4,7 +4,11 @@ tests_torture_torture_LDADD = libcommon.la $(TEST_LIBS)
 tests_torture_torture_SOURCES = \
 	%D%/common.c \
 	%D%/consumer.c \
+	%D%/episode.c \
 	%D%/faults_test.c \
+	%D%/holder.c \
+	%D%/operator.c \
+	%D%/progress.c \
 	%D%/sender.c \
 	%D%/soak_test.c \
 	%D%/torture.h \
