@@ -59,6 +59,7 @@ RM_TEST(slow_connects_of_several_threads_do_not_spoil_each_other)
 {
     RM_ONLY_IF(is_on_real_server());
     pthread_t threads[4];
+    RM_EXPECT_OK(try_open(fx_url())); /* unixODBC finds its files without a lock, the first time */
     connect_ms = 600;
     for (size_t i = 0; i < COUNT(threads); i++)
         RM_EXPECT(pthread_create(&threads[i], NULL, open_store, (void *)fx_url()) == 0);
