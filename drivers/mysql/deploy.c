@@ -164,6 +164,12 @@ static const char lost_grants_sql[] =
                           "AND CAST(p.table_name AS BINARY) = CAST(t.table_name AS BINARY) "
                           "AND LOCATE(CAST(privilege AS BINARY), CAST(CONCAT(table_priv) AS BINARY)))";
 
+/* With the setting, every statement names the database. */
+static const char *place_column(const rmi_config *config)
+{
+    return config->schema != NULL ? "0" : "CRC32(DATABASE())";
+}
+
 extern const char rmi_schema_mysql[], rmi_mysql_2[];
 
 const rmi_deployment rmi_mysql_deployment = {
@@ -174,6 +180,7 @@ const rmi_deployment rmi_mysql_deployment = {
     .preamble = preamble,
     .grants = grants,
     .print = print,
+    .place_column = place_column,
     .objects_sql = objects_sql,
     .visible_routines = public_routines,
     .try_routines = try_routines,

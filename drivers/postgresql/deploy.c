@@ -156,6 +156,13 @@ static const char meta_columns[] =
     "WHERE oid = to_regproc('rm_server_token')) THEN "
     "'the schema has been renamed, and its routines still go by the old name: its owner runs rmctl init' END";
 
+static const char *place_column(const rmi_config *config)
+{
+    (void)config;
+    return "(SELECT hashtext(current_database() || '.' || relnamespace::regnamespace) FROM pg_class WHERE "
+           "oid = m.tableoid)";
+}
+
 extern const char rmi_schema_postgresql[], rmi_postgresql_2[];
 
 const rmi_deployment rmi_postgresql_deployment = {
@@ -166,6 +173,7 @@ const rmi_deployment rmi_postgresql_deployment = {
     .grants = grants,
     .print = print,
     .meta_columns = meta_columns,
+    .place_column = place_column,
     .objects_sql = objects_sql,
     .roles_sql = roles_sql,
     .lost_grants_sql = lost_grants_sql,

@@ -63,6 +63,8 @@ static rm_status borrow(rmi_store *store, rmi_link *link, void *handle)
     RMI_TRY(rmi_link_dbms_name(link, dbms, sizeof dbms));
     if (rmi_driver_serves(driver, dbms))
         RMI_TRY(driver->is_same_store(&store->database, link, &same));
+    if (same)
+        RMI_TRY(rmi_schema_is_same_place(&store->database, link, &same));
     return same ? RM_OK
                 : rmi_fail(RM_INVALID, "the ODBC handle is on another database than %s",
                            store->database.config->display);

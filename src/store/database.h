@@ -20,5 +20,7 @@ void rmi_database_watch(rmi_database *database);
 
 /* Reads the store's id, and refuses tables that are missing or too new. Deploys them if @p deploy. */
 rm_status rmi_schema_check(rmi_database *database, rmi_link *link, bool deploy);
+/* Whether a link that finds the store's id is on the store itself, and not on a copy. */
+rm_status rmi_schema_is_same_place(const rmi_database *database, rmi_link *link, bool *out);
 
 #endif

@@ -27,6 +27,8 @@ struct rmi_deployment {
     /* Optional: two more columns for a query on `rm_meta m`: whether text is escaped, and NULL or why the
      * store cannot be used as it is. */
     const char *meta_columns;
+    /* Optional: a number for that query which differs for a copy in another database or schema. */
+    const char *(*place_column)(const rmi_config *config);
     /* Optional: the name of each object, and TABLE.PART for each part of a table. Without it tables are
      * probed. */
     const char *objects_sql;

@@ -75,6 +75,7 @@ typedef struct rmi_database {
     bool may_create;
     int64_t owner; /* this connection's random id */
     int64_t store_id;
+    int64_t place; /* tells the store from a copy of it on the same server */
     char user[128];
 
     _Atomic int64_t max_statement_bytes; /* 0: no limit that matters */

@@ -7,13 +7,31 @@
 #include "base/error.h"
 #include "store/database.h"
 
+static const char *place_column(const rmi_database *database)
+{
+    const rmi_deployment *deployment = database->driver->deployment;
+    return deployment->place_column != NULL ? deployment->place_column(database->config) : "0";
+}
+
+rm_status rmi_schema_is_same_place(const rmi_database *database, rmi_link *link, bool *out)
+{
+    char sql[256];
+    *out = true;
+    if (database->place == 0)
+        return RM_OK;
+    (void)snprintf(sql, sizeof sql, "SELECT %s FROM rm_meta m", place_column(database));
+    rmi_query_once(link, sql);
+    *out = rmi_next(link) && rmi_read_int(link) == database->place;
+    return rmi_finish(link);
+}
+
 rm_status rmi_inventory_read_meta(rmi_database *database, rmi_link *link, rmi_inventory *out)
 {
     const char *more = database->driver->deployment->meta_columns;
     int64_t oldest_reader = 0;
     rmi_buffer sql = {0};
-    rmi_buffer_printf(&sql, "SELECT format, oldest_reader, store_id%s FROM rm_meta m",
-                      more != NULL ? more : "");
+    rmi_buffer_printf(&sql, "SELECT format, oldest_reader, store_id, %s%s FROM rm_meta m",
+                      place_column(database), more != NULL ? more : "");
     RMI_TRY(rmi_buffer_check(&sql));
     rmi_query_once(link, sql.data);
     rmi_buffer_free(&sql);
@@ -23,6 +41,7 @@ rm_status rmi_inventory_read_meta(rmi_database *database, rmi_link *link, rmi_in
         out->format = rmi_read_int(link);
         oldest_reader = rmi_read_int(link);
         database->store_id = rmi_read_int(link);
+        database->place = rmi_read_int(link);
         if (more != NULL) {
             database->context.escapes_text = rmi_read_int(link) != 0;
             rmi_read_text_into(link, out->complaint, sizeof out->complaint);

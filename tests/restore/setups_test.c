@@ -1,5 +1,6 @@
 /* The schema in databases as DBAs set them up. */
 #include <rm/schema.h>
+#include <sqlext.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -259,4 +260,21 @@ RM_TEST(init_does_not_hide_a_store_that_lies_further_along_the_search_path)
         run_script(store, "SELECT count(*) FROM pg_class WHERE relnamespace = 'rm_admin'::regnamespace"),
         "0\n");
     expect_sound(store->url);
+}
+
+RM_TEST(a_handle_on_a_copy_of_the_store_is_refused)
+{
+    RM_ONLY_IF(fx_database()->server);
+    const fx_store *stores[] = {bare_database(""), bare_database("")};
+    for (size_t i = 0; i < 2; i++) {
+        run_init(stores[i]);
+        run_script(stores[i], "UPDATE rm_meta SET store_id = 7");
+    }
+    SQLHDBC handles[] = {fx_odbc_connect(stores[0]->odbc), fx_odbc_connect(stores[1]->odbc)};
+    rm_connection *connection = fx_connect(stores[0]->url);
+    for (size_t i = 0; i < 2; i++) {
+        rm_session *session = NULL;
+        SQLSetConnectAttr(handles[i], SQL_ATTR_AUTOCOMMIT, SQL_AUTOCOMMIT_OFF, 0);
+        RM_EXPECT_STATUS(rm_session_open_odbc(connection, handles[i], &session), i == 0 ? RM_OK : RM_INVALID);
+    }
 }
