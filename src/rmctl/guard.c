@@ -150,6 +150,8 @@ static _Noreturn void watch(pid_t command, pid_t rmctl, int signals)
             kill_at_ms = MIN(kill_at_ms, clock_now_ms() + GUARD_GRACE_MS);
         }
     }
+    /* The command may have signalled and ended since the last look. */
+    pass_on_signals(signals, rmctl);
     _exit(0);
 }
 
