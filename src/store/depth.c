@@ -47,8 +47,9 @@ rm_status rmi_depth_enter(rmi_tx *tx, const rmi_queue *queue, int64_t count)
         if (admitted > 0)
             return RM_OK;
     }
-    /* Some of its messages may have expired. */
-    rmi_timers_expect(tx->store, 0);
+    /* Some of its messages may have expired. A commit of the library's own sees to that and tries again. */
+    if (tx->link->serves_application)
+        rmi_timers_expect(tx->store, 0);
     return rmi_fail(RM_QUEUE_FULL, "queue '%s' is full: its maximum depth is %lld", queue->name,
                     (long long)queue->options.max_depth);
 }

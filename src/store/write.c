@@ -275,16 +275,22 @@ static rm_status ledger_step(rmi_tx *tx, void *context)
     return store_sends(tx, write);
 }
 
-/* Whether the timers have taken anything out of the queues that it sends to. */
-static bool make_room(rmi_store *store, const writing *write)
+/* Runs the timers of the queues that it sends to. False if they had nothing to do, or stay busy elsewhere. */
+static bool make_room(rmi_store *store, const writing *write, int *waits)
 {
-    bool any = false, more;
+    enum { MOST_WAITS = 10, WAIT_MS = 20 };
+    bool any = false, busy = false, more;
     rmi_error full;
     rmi_error_save(&full, RM_QUEUE_FULL);
-    for (size_t i = 0; i < write->batch.gate_count; i++)
-        any |= rmi_timers_catch_up(store, write->gates[i].queue, false, &more) == RM_OK && more;
+    for (size_t i = 0; i < write->batch.gate_count; i++) {
+        busy |= rmi_timers_catch_up(store, write->gates[i].queue, false, &more) == RM_TIMEOUT;
+        any |= more;
+    }
     rmi_error_restore(&full);
-    return any;
+    if (any || !busy || ++*waits > MOST_WAITS)
+        return any;
+    rmi_sleep_until(rmi_deadline(WAIT_MS));
+    return true;
 }
 
 rm_status rmi_write(rmi_store *store, rmi_parcel *group, unsigned flags)
@@ -298,7 +304,7 @@ rm_status rmi_write(rmi_store *store, rmi_parcel *group, unsigned flags)
         status = rmi_run(store, flags | RMI_ONE_STATEMENT, alone_step, &write);
     if (status == RMI_STALE)
         status = rmi_run(store, flags, ledger_step, &write);
-    while (status == RM_QUEUE_FULL && make_room(store, &write))
+    for (int waits = 0; status == RM_QUEUE_FULL && make_room(store, &write, &waits);)
         status = rmi_run(store, flags, ledger_step, &write);
     store->counters.writes += status == RM_OK;
     free(write.gates);
