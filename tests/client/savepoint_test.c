@@ -1,11 +1,17 @@
 /* The application's savepoints in a session's transaction. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "common.h"
 
 static void run(rm_session *session, const char *sql)
 {
     SQLHSTMT statement = NULL;
+    /* MySQL itself cannot prepare these. */
+    if (fx_on_mysql_itself() && strstr(sql, "SAVEPOINT") != NULL) {
+        fx_sql(lent_handle(session), "%s", sql);
+        return;
+    }
     RM_EXPECT_OK(rm_session_prepare(session, sql, &statement));
     RM_EXPECT_OK(rm_session_execute(session, statement));
 }

@@ -143,9 +143,11 @@ RM_TEST(a_transaction_may_send_in_the_place_of_what_it_received_from_a_full_queu
     rm_session *own = session_on_handle(handle);
     fx_receive(fx_receiver(own, queue));
     RM_EXPECT_OK(try_send(own, queue, "new", plain));
-    RM_EXPECT_STATUS(try_send(own, queue, "too many", plain), RM_QUEUE_FULL);
+    RM_EXPECT_STATUS(try_send(own, queue, "too many", plain),
+                     fx_on_stand_in() ? RM_ROLLED_BACK : RM_QUEUE_FULL);
     end_transaction(handle, SQL_COMMIT);
-    RM_EXPECT_TEXT(take_all(queue), fx_on_stand_in() ? "old" : "new");
+    RM_EXPECT_TEXT(fx_receive_text(fx_receiver(fx_session(RM_AUTO_ACKNOWLEDGE), queue)),
+                   fx_on_stand_in() ? "old" : "new");
 }
 
 RM_TEST(an_operator_pauses_and_tunes_a_queue_beside_an_open_send)

@@ -85,6 +85,8 @@ static void expect_cost_about(const char *queue, int64_t clean)
 
 RM_TEST(an_old_snapshot_does_not_make_claims_dearer)
 {
+    /* It would measure one database's planner on another's SQL; see docs/hirdb.md. */
+    RM_ONLY_IF(!fx_on_stand_in());
     RM_ONLY_IF(fx_database()->server);
     fx_use_own_store();
     const char *queue = fx_queue();
