@@ -211,7 +211,7 @@ static rm_status receive(rm_receiver *receiver, int64_t timeout_ms, rm_message *
     pthread_mutex_lock(&session->mutex);
     receiver->patient = deadline != RMI_NEVER && session->owner->in_callback;
     follow(&receiver->part);
-    rm_status status = session->connection_closing && !session->owner->in_callback
+    rm_status status = session->entered_late && !session->owner->in_callback
                            ? rmi_fail(RM_ILLEGAL_STATE, "the connection is closing")
                            : receive_when_started(receiver, unit, deadline, out);
     receiver->patient = false;

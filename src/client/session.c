@@ -180,6 +180,7 @@ rm_status rmi_session_enter_locked(rm_session *session)
                             "a time, and another thread may only close them",
                             session->delivering ? "a callback" : "another thread");
         session->owner = self;
+        session->entered_late = session->connection_closing;
     }
     session->depth++;
     return RM_OK;

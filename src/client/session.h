@@ -73,6 +73,7 @@ struct rm_session {
     bool receiving;
     rmi_delivery delivery;
     bool connection_closing, closing, closed, freed;
+    bool entered_late; /* the owner came after the connection had begun to close */
     const rmi_thread *closer;
     rmi_time lender_deadline;
     bool keeps_handle; /* though it is closed, for the lender, who may not know */
