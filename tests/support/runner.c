@@ -115,6 +115,17 @@ static int run_in_process(const test_case *test)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
+/* MariaDB's client library takes a server's error, with an account such as 'a'@'%' in it, for a format. A
+ * sanitizer remarks on that, and it is no finding in our code. */
+static bool has_finding(const char *errors)
+{
+    static const char remark[] = "Sanitizer: WARNING: unexpected format specifier in printf interceptor: %'";
+    for (const char *at = errors; (at = strstr(at, "Sanitizer:")) != NULL; at++)
+        if (strncmp(at, remark, strlen(remark)) != 0)
+            return true;
+    return strstr(errors, ": runtime error: ") != NULL;
+}
+
 /* A child that was killed cannot report through its status, so its sanitizer's words are looked for. */
 static bool check_children(bool passed)
 {
@@ -123,7 +134,7 @@ static bool check_children(bool passed)
     glob(fx_path(".process-*.err"), 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *errors = fx_read_file(found.gl_pathv[i], NULL);
-        bool reported = strstr(errors, "Sanitizer:") != NULL || strstr(errors, ": runtime error: ") != NULL;
+        bool reported = has_finding(errors);
         if (reported || (!passed && errors[0] != '\0'))
             fprintf(stderr, "--- from a child process:\n%.*s\n", SHOWN_ERROR_BYTES, errors);
         clean = clean && !reported;
