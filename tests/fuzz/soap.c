@@ -8,23 +8,23 @@
 #include "fuzz/fuzz.h"
 #include "rmd/transfer/batch.h"
 
+static rm_status keep_copy(rm_message *message, void *out_copy)
+{
+    return rm_message_clone(message, out_copy);
+}
+
 /* Returns the message as the next site reads it. */
 static rm_message *hop(const rm_message *message)
 {
     batch_draft draft = {0};
-    writer scratch = {0};
     payload_body body;
-    envelope request;
-    rm_message *copy;
+    rm_message *copy = NULL;
     batch *sealed;
 
     FUZZ_EXPECT(payload_get_body(message, &body) == RM_OK);
     FUZZ_EXPECT(batch_add(&draft, message, &body) == RM_OK);
     FUZZ_EXPECT(batch_seal(&draft, "q", &sealed) == RM_OK);
-    FUZZ_EXPECT(batch_open(sealed, &scratch, &request) == RM_OK);
-    FUZZ_EXPECT(payload_read(xml_first(request.content), &request.package, &copy, &(int64_t){0}) == RM_OK);
-    soap_free(&request);
-    writer_free(&scratch);
+    FUZZ_EXPECT(batch_each(sealed, keep_copy, &copy) == RM_OK && copy != NULL);
     batch_draft_free(&draft);
     free(sealed);
     free(body.owned);
