@@ -132,6 +132,24 @@ static void end(episode *current, const world *all, uint64_t *chance)
     }
 }
 
+/* Above READ COMMITTED, InnoDB widens a lock on a row to the gap beside it when the row's page splits or
+ * merges. No statement can avoid that, and a neighbour's insert then waits for the holder. */
+void episode_excuse_gap_lock(episode *current, const world *all)
+{
+    if (!fx_on("mysql") || current->stage != EPISODE_LASTING || current->is_dump || current->holder == NULL)
+        return;
+    const char *said = fx_output(current->holder);
+    if (strstr(said, "at REPEATABLE READ") == NULL && strstr(said, "at SERIALIZABLE") == NULL)
+        return;
+    /* The server refreshes this table only after 100 ms without a reader. */
+    test_sleep_ms(150);
+    if (fx_sql_int(all->admin, "SELECT COUNT(*) FROM information_schema.innodb_locks "
+                               "WHERE lock_mode LIKE '%%GAP' OR lock_data = 'supremum pseudo-record'") == 0)
+        return;
+    current->excused = " everything";
+    history_add("note %" PRId64 " ms: an insert waits for a gap that InnoDB has locked", test_now_ms());
+}
+
 void episode_step(episode *current, world *all, const progress *seen, uint64_t *chance)
 {
     if (current->name == NULL)

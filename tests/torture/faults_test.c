@@ -59,6 +59,8 @@ static const char *rest_while(world *all, bool (*condition)(void))
     for (const char *noted = "", *idle; condition(); noted = idle, pass_time(all, 50)) {
         if (strcmp(idle = idle_places(test_now_ms() - PAUSE_AFTER_MS), noted) != 0)
             history_add("note %" PRId64 " ms: idle:%s", test_now_ms(), idle);
+        if (idle[0] != '\0')
+            episode_excuse_gap_lock(&current, all);
         int64_t long_ago = test_now_ms() - stall_ms;
         if (began < long_ago && idle_places(long_ago)[0] != '\0')
             return idle_places(long_ago);

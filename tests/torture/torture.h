@@ -147,6 +147,8 @@ typedef struct episode {
 void episode_hold(episode *out, world *all, int turn);
 void episode_dump(episode *out, world *all, bool locks_tables);
 void episode_cap(episode *out, world *all, uint64_t *chance);
+/* Excuses an open transaction above READ COMMITTED on MySQL, if an insert now waits for a gap. */
+void episode_excuse_gap_lock(episode *current, const world *all);
 /* Moves it on. It ends only once each place that it does not excuse has shown that it is not held up. So
  * whatever it wrongly holds up stays so, and is not merely slow. */
 void episode_step(episode *current, world *all, const progress *seen, uint64_t *chance);
