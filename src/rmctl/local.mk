@@ -47,6 +47,7 @@ rmctl_SOURCES = \
 # To read the batches of unconfirmed messages.
 rmctl_SOURCES += \
 	src/rmd/transfer/batch.c \
+	src/rmd/transfer/batch_load.c \
 	src/rmd/transfer/mime.c \
 	src/rmd/transfer/payload.c \
 	src/rmd/transfer/soap.c \

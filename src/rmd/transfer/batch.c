@@ -6,10 +6,6 @@
 
 #include "common/hex.h"
 
-/* A record begins with one line: the boundary, the digest and the count. */
-#define COUNT_DIGITS 10
-#define LABEL_BYTES (BOUNDARY_SIZE + RMI_DIGEST_SIZE + COUNT_DIGITS + 1)
-
 static void begin_part(writer *out, const char *boundary, const char *id, const char *type)
 {
     put(out, "--");
@@ -50,22 +46,22 @@ void batch_draft_free(batch_draft *draft)
     draft->count = 0;
 }
 
-static rm_status new_batch(size_t wire_size, batch **out)
+rm_status batch_new(size_t wire_size, batch **out)
 {
-    batch *made = *out = malloc(sizeof *made + LABEL_BYTES + wire_size);
+    batch *made = *out = malloc(sizeof *made + BATCH_LABEL_BYTES + wire_size);
 
     if (made == NULL)
         return rmi_no_memory();
     memset(made, 0, sizeof *made);
-    made->record_size = LABEL_BYTES + wire_size;
-    made->wire = (span){made->record + LABEL_BYTES, wire_size};
+    made->record_size = BATCH_LABEL_BYTES + wire_size;
+    made->wire = (span){made->record + BATCH_LABEL_BYTES, wire_size};
     return RM_OK;
 }
 
 static rm_status assemble(const batch_draft *draft, const writer *opening, batch **out)
 {
     static const char closing[] = "</Transfer>" SOAP_END;
-    char last[BOUNDARY_SIZE + 16], label[LABEL_BYTES + 16];
+    char last[BOUNDARY_SIZE + 16], label[BATCH_LABEL_BYTES + 16];
     const span pieces[] = {{writer_data(opening), writer_size(opening)},
                            {writer_data(&draft->elements), writer_size(&draft->elements)},
                            {closing, sizeof closing - 1},
@@ -76,18 +72,18 @@ static rm_status assemble(const batch_draft *draft, const writer *opening, batch
     for (size_t i = 0; i < count; i++)
         size += pieces[i].size;
     RMI_TRY(writer_check(opening));
-    RMI_TRY(new_batch(size, out));
+    RMI_TRY(batch_new(size, out));
     batch *made = *out;
-    char *at = made->record + LABEL_BYTES;
+    char *at = made->record + BATCH_LABEL_BYTES;
 
     for (size_t i = 0; i < count; i++)
         at = mempcpy(at, pieces[i].data, pieces[i].size);
     made->count = draft->count;
     memcpy(made->boundary, draft->boundary, BOUNDARY_SIZE);
     RMI_TRY(hex_digest(made->wire.data, made->wire.size, made->digest, sizeof made->digest));
-    snprintf(label, sizeof label, "%s %s %0*" PRId64 "\n", made->boundary, made->digest, COUNT_DIGITS,
+    snprintf(label, sizeof label, "%s %s %0*" PRId64 "\n", made->boundary, made->digest, BATCH_COUNT_DIGITS,
              made->count);
-    memcpy(made->record, label, LABEL_BYTES);
+    memcpy(made->record, label, BATCH_LABEL_BYTES);
     return RM_OK;
 }
 
@@ -102,38 +98,6 @@ rm_status batch_seal(const batch_draft *draft, const char *remote_queue, batch *
     rm_status status = assemble(draft, &opening, out);
 
     writer_free(&opening);
-    return status;
-}
-
-static rm_status copy_record(const rm_record *record, void *context)
-{
-    const char *label = record->data;
-    batch **out = context;
-
-    if (record->data_size < LABEL_BYTES)
-        return rmi_fail(RM_WRONG_TYPE, "the batch '%s' is damaged", record->name);
-    RMI_TRY(new_batch(record->data_size - LABEL_BYTES, out));
-    batch *made = *out;
-
-    memcpy(made->record, label, record->data_size);
-    memcpy(made->boundary, label, BOUNDARY_SIZE - 1);
-    made->count = rmi_batch_count(label);
-    RMI_TRY(hex_digest(made->wire.data, made->wire.size, made->digest, sizeof made->digest));
-    if (memcmp(made->digest, label + BOUNDARY_SIZE, RMI_DIGEST_SIZE - 1) != 0)
-        return rmi_fail(RM_WRONG_TYPE, "the batch '%s' no longer matches its digest", record->name);
-    return RM_OK;
-}
-
-rm_status batch_load(rm_connection *connection, const char *link, int64_t number, batch **out)
-{
-    char name[RMI_NAME_SIZE];
-
-    *out = NULL;
-    rmi_batch_name(name, link, number);
-    rm_status status = rm_record_get(connection, RMI_KIND_BATCH, name, copy_record, out);
-
-    if (*out != NULL)
-        (*out)->number = number;
     return status;
 }
 

@@ -10,6 +10,9 @@
 #define BATCH_BYTES ((size_t)4 * 1024 * 1024)
 #define MAX_REQUEST_BYTES (MAX_ATTACHMENT_BYTES + BATCH_BYTES + XML_MAX_BYTES)
 #define BOUNDARY_SIZE 33
+/* A record begins with one line: the boundary, the digest and the count. */
+#define BATCH_COUNT_DIGITS 10
+#define BATCH_LABEL_BYTES (BOUNDARY_SIZE + RMI_DIGEST_SIZE + BATCH_COUNT_DIGITS + 1)
 
 typedef struct batch {
     int64_t number, count;
@@ -31,7 +34,8 @@ typedef struct batch_draft {
 rm_status batch_add(batch_draft *draft, const rm_message *message, const payload_body *body);
 size_t batch_draft_size(const batch_draft *draft);
 void batch_draft_free(batch_draft *draft);
-/* Release a batch with free(). */
+/* Release a batch with free(). A new one has room for its record, which is not yet written. */
+rm_status batch_new(size_t wire_size, batch **out);
 rm_status batch_seal(const batch_draft *draft, const char *remote_queue, batch **out);
 /* RM_NOT_FOUND or RM_WRONG_TYPE if its record is missing or damaged. Free @p out after a failure too. */
 rm_status batch_load(rm_connection *connection, const char *link, int64_t number, batch **out);

@@ -1,5 +1,5 @@
 rmd_SOURCES += \
-	%D%/batch.c %D%/batch.h \
+	%D%/batch.c %D%/batch_load.c %D%/batch.h \
 	%D%/compare.c \
 	%D%/courier.c \
 	%D%/delivery.c %D%/delivery.h \
